@@ -1,0 +1,1 @@
+"""Generalized linear latent variable models and Markov networks for community ecology."""

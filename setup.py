@@ -1,0 +1,40 @@
+"""Builds the Cython kernels; the metadata is in pyproject.toml."""
+
+import platform
+import sys
+from pathlib import Path
+
+from Cython.Build import cythonize
+from setuptools import Extension, find_packages, setup
+
+KERNELS = Path("gllvm_py/_kernels")
+MSVC = sys.platform == "win32"
+X86 = platform.machine().lower() in ("x86_64", "amd64")
+
+# Neither flag reorders arithmetic or hides NaNs; they let loops with sqrt and conditions vectorise.
+PORTABLE = ["/O2"] if MSVC else ["-O3", "-g0", "-fno-math-errno", "-fno-trapping-math"]
+AVX2 = ["/arch:AVX2"] if MSVC else ["-mavx2", "-mfma"]
+INLINE = [("CYTHON_INLINE", "__forceinline" if MSVC else "inline __attribute__((always_inline))")]
+
+
+def extension(source: Path) -> Extension:
+    """A kernel named *_avx2 is a second build of its sibling, chosen at run time."""
+    flags = PORTABLE + (AVX2 if X86 and source.stem.endswith("_avx2") else [])
+    return Extension(f"gllvm_py._kernels.{source.stem}", [str(source)], extra_compile_args=flags, define_macros=INLINE)
+
+
+setup(
+    packages=find_packages(include=["gllvm_py*"]),
+    package_data={"gllvm_py": ["py.typed"]},
+    ext_modules=cythonize(
+        [extension(source) for source in sorted(KERNELS.glob("*.pyx"))],
+        build_dir="build",
+        compiler_directives={
+            "language_level": 3,
+            "boundscheck": False,
+            "wraparound": False,
+            "cdivision": True,
+            "initializedcheck": False,
+        },
+    ),
+)
