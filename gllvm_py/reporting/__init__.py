@@ -1,0 +1,1 @@
+"""Summary tables and Wald inference, shared by every kind of result."""
