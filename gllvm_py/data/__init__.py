@@ -1,0 +1,21 @@
+"""Users' tables and trees, checked and joined by label."""
+
+from gllvm_py.data.align import align_cells, align_labels, align_sites, align_species, align_square, per_species
+from gllvm_py.data.labels import suggest
+from gllvm_py.data.long import from_long
+from gllvm_py.data.responses import Responses, read_responses
+from gllvm_py.data.tables import as_table
+
+__all__ = [
+    "Responses",
+    "align_cells",
+    "align_labels",
+    "align_sites",
+    "align_species",
+    "align_square",
+    "as_table",
+    "from_long",
+    "per_species",
+    "read_responses",
+    "suggest",
+]
