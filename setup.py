@@ -8,6 +8,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, find_packages, setup
 
 KERNELS = Path("gllvm_py/_kernels")
+DATA_FILES = "gllvm_py.datasets.files"  # where a wheel keeps the top-level datasets/ folder
 MSVC = sys.platform == "win32"
 X86 = platform.machine().lower() in ("x86_64", "amd64")
 
@@ -24,8 +25,10 @@ def extension(source: Path) -> Extension:
 
 
 setup(
-    packages=find_packages(include=["gllvm_py*"]),
-    package_data={"gllvm_py": ["py.typed"]},
+    packages=[*find_packages(include=["gllvm_py*"]), DATA_FILES],
+    package_dir={DATA_FILES: "datasets"},
+    package_data={"gllvm_py": ["py.typed"], DATA_FILES: ["*.txt", "*/*.txt", "*/*.csv"]},
+    include_package_data=False,
     ext_modules=cythonize(
         [extension(source) for source in sorted(KERNELS.glob("*.pyx"))],
         build_dir="build",

@@ -5,8 +5,11 @@ from gllvm_py.data.labels import suggest
 from gllvm_py.data.long import from_long
 from gllvm_py.data.responses import Responses, read_responses
 from gllvm_py.data.tables import as_table
+from gllvm_py.data.taxonomy import taxonomy_tree
+from gllvm_py.data.trees import Phylogeny, read_phylogeny
 
 __all__ = [
+    "Phylogeny",
     "Responses",
     "align_cells",
     "align_labels",
@@ -16,6 +19,8 @@ __all__ = [
     "as_table",
     "from_long",
     "per_species",
+    "read_phylogeny",
     "read_responses",
     "suggest",
+    "taxonomy_tree",
 ]

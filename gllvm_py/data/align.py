@@ -8,7 +8,7 @@ import pandas as pd
 
 from gllvm_py.data.cells import read_cells
 from gllvm_py.data.join import Target, find_rows, sites_of, species_of
-from gllvm_py.data.labels import clean_labels, is_default, show
+from gllvm_py.data.labels import clean_labels, first_marked, is_default, show
 from gllvm_py.data.responses import Responses
 from gllvm_py.data.tables import as_table, is_bare, to_frame
 from gllvm_py.exceptions import InputError
@@ -90,7 +90,7 @@ def per_species(value: Any, responses: Responses, *, argument: str) -> list[Any]
     series = value if isinstance(value, pd.Series) else pd.Series(list(value), dtype=object)
     items = _in_order(series.to_frame(argument), species_of(responses), argument, is_bare(value))[argument]
     if items.hasnans:
-        raise InputError(f"{argument} is missing for species {show(items.index[np.argmax(items.isna())])}.")
+        raise InputError(f"{argument} is missing for species {first_marked(items.index, items.isna())}.")
     return items.tolist()
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gllvm_py.data.labels import clean_text, looks_like_number, number_hint, show
+from gllvm_py.data.labels import clean_text, first_marked, looks_like_number, number_hint, show
 from gllvm_py.exceptions import InputError
 
 _CHUNK_CELLS = 1 << 20
@@ -15,7 +15,7 @@ _TRUTH = {"true": 1.0, "false": 0.0}
 def read_cells(frame: pd.DataFrame, argument: str) -> tuple[np.ndarray, dict[Any, list[Any]]]:
     """Return a fresh C-ordered array with NaN for blanks, and the classes of each ordered categorical column."""
     values = np.empty(frame.shape)
-    classes = {}
+    classes: dict[Any, list[Any]] = {}
     if all(isinstance(dtype, np.dtype) and dtype.kind in "iufb" for dtype in set(frame.dtypes.tolist())):
         step = max(1, _CHUNK_CELLS // max(1, frame.shape[1]))
         for start in range(0, len(frame), step):
@@ -55,7 +55,7 @@ def _parse_column(column: pd.Series, argument: str) -> np.ndarray:
         return np.array([*numbers, np.nan])[codes]
     name, first = show(column.name), numbers.index(None)
     text = clean_text(str(cells[first]))
-    where = f"{show(text)} in row {show(column.index[np.argmax(codes == first)])}"
+    where = f"{show(text)} in row {first_marked(column.index, codes == first)}"
     if any(map(_is_numeric, cells)) or text.lower() in ("-", ".", "?", "na", "n/a"):
         raise InputError(f"{argument} has text in column {name}: {where}. {number_hint(text)}")
     raise InputError(

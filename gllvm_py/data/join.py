@@ -54,6 +54,8 @@ def find_rows(table: pd.DataFrame, target: Target, argument: str, bare: bool) ->
     if labelled and target.labelled:
         return match_labels(table, target, argument)
     if target.labelled:
+        if (names := _text_labels(table, target)) is not None:
+            return match_labels(table.set_axis(names), target, argument)
         _refuse_label_column(table, target, argument)
     if len(index) != len(target.labels):
         _refuse_length(table, target, argument)
@@ -82,6 +84,15 @@ def match_labels(table: pd.DataFrame, target: Target, argument: str) -> np.ndarr
         needed = set(wanted)
         require_unique(pd.Index([key for key in keys if key in needed]), argument, "row")
     return rows
+
+
+def _text_labels(table: pd.DataFrame, target: Target) -> pd.Index | None:
+    """The one column that holds every label. Numbers do not count: they could be a covariate."""
+    if all(key.isdigit() for key in label_keys(target.labels)):
+        return None
+    columns = [pd.Index(column) for _, column in table.items() if column.dtype.kind not in "iufb"]
+    holders = [column for column in columns if target.share_in(column) == 1]
+    return holders[0] if holders and all(holders[0].equals(other) for other in holders) else None
 
 
 def _refuse_label_column(table: pd.DataFrame, target: Target, argument: str) -> None:

@@ -93,6 +93,10 @@ def show(label: Any) -> str:
     return repr(str(label)) if isinstance(label, str) else label_key(label)
 
 
+def first_marked(labels: pd.Index, marked: Any) -> str:
+    return show(labels[int(np.argmax(marked))])
+
+
 def listing(labels: Sequence[Any] | pd.Index) -> str:
     shown = ", ".join(show(label) for label in labels[:LISTED])
     return shown if len(labels) <= LISTED else f"{shown} and {len(labels) - LISTED:,} more"

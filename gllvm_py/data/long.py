@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gllvm_py.data.cells import read_cells
-from gllvm_py.data.labels import label_key, show, suggest
+from gllvm_py.data.labels import first_marked, label_key, show, suggest
 from gllvm_py.data.responses import check_blanks
 from gllvm_py.data.tables import as_table
 from gllvm_py.data.traps import UNNAMED
@@ -54,7 +54,8 @@ def from_long(
     values[rows, columns] = observed[:, 0]
     y = pd.DataFrame(values, sites, names, copy=False)
     if classes:
-        y = y.apply(lambda codes: pd.Categorical.from_codes(codes.fillna(-1).astype(int), dtype=table[response].dtype))
+        order = pd.Index(classes[response])
+        y = y.fillna(-1).astype(int).apply(lambda codes: pd.Categorical.from_codes(codes, order, ordered=True))
     others = table[
         [name for name in table if name not in (site, species, response) and not UNNAMED.fullmatch(str(name))]
     ]
@@ -77,7 +78,7 @@ def _roles(table: pd.DataFrame, **roles: Any) -> list[str]:
 def _codes(table: pd.DataFrame, name: str) -> tuple[np.ndarray, pd.Index]:
     column = table[name]
     if column.hasnans:
-        raise InputError(f"Column {name!r} of data is empty in row {show(table.index[np.argmax(column.isna())])}.")
+        raise InputError(f"Column {name!r} of data is empty in row {first_marked(table.index, column.isna())}.")
     codes, labels = pd.factorize(column.map(label_key) if column.dtype == object else column, sort=True)
     return codes, pd.Index(labels.tolist(), name=name)
 

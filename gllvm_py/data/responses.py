@@ -64,7 +64,7 @@ class Responses:
         if not bad_mask.any():
             return
         bad = np.broadcast_to(bad_mask, self.values.shape)
-        row, column = np.unravel_index(np.argmax(bad), bad.shape)
+        row, column = divmod(int(np.argmax(bad)), bad.shape[1])
         count = np.count_nonzero(bad)
         raise InputError(
             f"{self.argument} has {problem}: {show(self.values[row, column])} for species {show(self.species[column])} "

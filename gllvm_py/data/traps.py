@@ -49,7 +49,7 @@ def _counting_columns(values: np.ndarray) -> list[int]:
     if len(values) < _SHORTEST_RUN:
         return []
     candidates = np.flatnonzero(values[-1] - values[0] == len(values) - 1)
-    return [position for position in candidates if (np.diff(values[:, position]) == 1).all()]
+    return [int(position) for position in candidates if (np.diff(values[:, position]) == 1).all()]
 
 
 def _is_identifier(name: str, column: np.ndarray) -> bool:

@@ -31,7 +31,7 @@ class Recipe:
     columns: list[Column]
     codings: dict[Node, Coding]
     states: dict[Node, State]
-    cells: dict[tuple[Node, ...], np.ndarray]  # the level combinations seen, for interactions with empty cells
+    cells: dict[tuple[Node, ...], np.ndarray]  # the level combinations seen, for each interaction of factors
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +77,7 @@ class Design:
         recipe = self.recipe
         with blaming(recipe.argument, recipe.text):
             require_columns(self.variables, new_table.columns)
-            evaluator = Evaluator(new_table[list(self.variables)], recipe.unit, recipe.states)
+            evaluator = Evaluator(new_table[list(self.variables)], f"new {recipe.unit}", recipe.states)
             variables = dict.fromkeys(part.variable for column in recipe.columns for part in column)
             values = {variable: _replay(variable, evaluator, recipe.codings.get(variable)) for variable in variables}
             for factors, seen in recipe.cells.items():
@@ -109,7 +109,9 @@ def build_design(text: str, table: pd.DataFrame, *, argument: str = "formula", d
         training = Training(table, "site", terms.variables, allow_constant=drop_aliased)
         columns = list_columns(terms, training.values, training.codings)
         matrix = training.matrix(columns)
-        kept = independent_columns(matrix, columns, training.codings, centre=terms.intercept, drop_aliased=drop_aliased)
+        kept = independent_columns(
+            matrix, columns, [training.codings], centre=terms.intercept, drop_aliased=drop_aliased
+        )
         if len(kept) < len(columns):
             columns, matrix = [columns[position] for position in kept], matrix.take(kept, axis=1)
         return training.design(text, argument, terms.intercept, terms.offsets, columns, matrix, terms.terms)
@@ -199,7 +201,7 @@ def _replay(variable: Node, evaluator: Evaluator, coding: Coding | None) -> Valu
     given = to_factor(value if isinstance(value, Factor) else value[:, 0])
     factor = given.reordered(coding.levels)
     if (factor.codes < 0).any():
-        row = np.argmin(factor.codes)
+        row = int(np.argmin(factor.codes))
         level = given.keys[given.codes[row]]
         raise FormulaError(
             f"{label(variable)!r} has the level {level!r} for {evaluator.unit} {show(evaluator.table.index[row])}, "
@@ -221,9 +223,9 @@ def _refuse_new_cells(variables: tuple[Node, ...], seen: np.ndarray, values: dic
     """An empty cell has no parameter, and would silently get the effect of another."""
     new = ~np.isin(_cell_numbers(variables, values), seen)
     if new.any():
-        row = np.argmax(new)
+        row = int(np.argmax(new))
         cell = ":".join(factor.levels[factor.codes[row]] for factor in _factors_among(variables, values))
         raise FormulaError(
-            f"the fit saw no {on.unit} with the combination {cell!r} of {':'.join(map(label, variables))}, "
+            f"the fit never saw the combination {cell!r} of {':'.join(map(label, variables))}, "
             f"which {on.unit} {show(on.table.index[row])} has."
         )

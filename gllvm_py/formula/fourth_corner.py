@@ -69,7 +69,8 @@ def build_fourth_corner(
         codings = sides[0].codings | sides[1].codings
         columns = list_columns(terms, sides[0].values | sides[1].values, codings, absorbed=traits.issuperset)
         compact = _compact_products(columns, sides, terms.intercept)
-        kept = independent_columns(compact, columns, codings, centre=False, drop_aliased=False)
+        factors = [side.codings for side in sides]
+        kept = independent_columns(compact, columns, factors, centre=False, drop_aliased=False)
         columns = [columns[position] for position in kept]
         names = [column_name(column) for column in columns]
         require_distinct(names)
@@ -124,7 +125,7 @@ def _compact_products(columns: list[Column], sides: tuple[Training, Training], i
     factors = []
     for side in sides:
         halves, positions = _halves(columns, side)
-        triangle = np.linalg.qr(side.matrix([(), *halves]), mode="r")
+        triangle = np.asarray(np.linalg.qr(side.matrix([(), *halves]), mode="r"))
         triangle[np.abs(triangle) < 1e-13 * np.abs(triangle).max(axis=0)] = 0  # so that constants come out exact
         factors.append(triangle[:, [0 if position is None else position + 1 for position in positions]])
     site, trait = factors

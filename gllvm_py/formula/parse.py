@@ -10,6 +10,7 @@ from gllvm_py.formula.syntax import DOT, Call, Constant, Name, Node, deparse, pa
 from gllvm_py.formula.terms import blaming, column_names, expand
 
 STRUCTURES = ("corAR1", "corCS", "corExp", "corMatern", "propto")
+_NOT_STRUCTURES = ("I", "ifelse", "-", ":", "*", "/")  # in these a bar is a logical "or"
 
 
 @dataclass(frozen=True)
@@ -110,8 +111,9 @@ def _split(text: str) -> Formula:
 
 def _join(members: list[Node]) -> str:
     """The sum of the members. Starting it with 1 keeps a leading "- a:b" from being read as "(-a):b"."""
-    if not members or (isinstance(members[0], Call) and members[0].function == "-"):
-        members = [Constant(1.0), *members]
+    match members:
+        case [] | [Call("-", (Call(),)), *_]:
+            members = [Constant(1.0), *members]
     return deparse(Call("+", tuple(members)))
 
 
@@ -124,9 +126,9 @@ def _bar_terms(node: Node) -> list[BarTerm]:
     match node:
         case Call("(", (Call("(" | "diag") as inner,)):
             return _bar_terms(inner)
-        case Call(wrapper, (Call("|" | "||" as bar, (effects, grouping)), *rest), keywords) if wrapper not in (
-            "I", "ifelse", "-", ":", "*", "/",
-        ):  # fmt: skip
+        case Call(wrapper, (Call("|" | "||" as bar, (effects, grouping)), *rest), keywords) if (
+            wrapper not in _NOT_STRUCTURES
+        ):
             matrix = _matrix_name(wrapper, [*rest, *(value for _, value in keywords)])
         case _:
             return []

@@ -1,6 +1,6 @@
 """Columns that add nothing to those before them."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Sequence
 
 import numpy as np
 
@@ -14,9 +14,12 @@ _ROUNDING = 1e-13
 
 
 def independent_columns(
-    matrix: np.ndarray, columns: list[Column], factors: Container[Node], *, centre: bool, drop_aliased: bool
+    matrix: np.ndarray, columns: list[Column], factors: Sequence[Container[Node]], *, centre: bool, drop_aliased: bool
 ) -> list[int]:
-    """The positions of the columns to keep. Empty cells of an interaction are dropped; other aliases are refused."""
+    """The positions of the columns to keep. Empty cells of an interaction are dropped; other aliases are refused.
+
+    `factors` has the factors of each table: only those of one table can leave a cell empty.
+    """
     dropped = set()
     for position, partners in _aliases(matrix, centre):
         column, others = columns[position], [columns[partner] for partner in partners]
@@ -39,7 +42,7 @@ def _aliases(matrix: np.ndarray, centre: bool) -> Iterator[tuple[int, list[int]]
         scaled -= scaled.mean(axis=0)
     lengths = np.sqrt(np.einsum("ij,ij->j", scaled, scaled))
     scaled /= np.where(lengths > _ROUNDING * np.sqrt(len(matrix)), lengths, np.inf)
-    triangle = np.linalg.qr(scaled, mode="r")
+    triangle = np.asarray(np.linalg.qr(scaled, mode="r"))
     if len(triangle) < len(live) or (np.abs(triangle.diagonal()) <= _TOLERANCE).any():
         for position, partners in _spanned(triangle):
             yield int(live[position]), live[partners].tolist()
@@ -63,14 +66,14 @@ def _spanned(triangle: np.ndarray) -> Iterator[tuple[int, np.ndarray]]:
             rank += 1
 
 
-def _is_empty_cell(column: Column, partners: list[Column], factors: Container[Node]) -> bool:
+def _is_empty_cell(column: Column, partners: list[Column], factors: Sequence[Container[Node]]) -> bool:
     """Whether an interaction of factors is aliased through its own layout, not through a covariate."""
 
     def covariates(parts: Column) -> set[Node]:
-        return {part.variable for part in parts if part.variable not in factors}
+        return {part.variable for part in parts if not any(part.variable in table for table in factors)}
 
-    own = covariates(column)
-    return len(column) - len(own) > 1 and all(covariates(partner) == own for partner in partners)
+    crossed = any(sum(part.variable in table for part in column) > 1 for table in factors)
+    return crossed and all(covariates(partner) == covariates(column) for partner in partners)
 
 
 def _explanation(column: Column, partners: list[Column], crowded: bool) -> str:

@@ -106,10 +106,14 @@ class _Translator:
         return self.alias(node), 1
 
     def sum(self, members: tuple[Node, ...], sign: int) -> tuple[str, int]:
-        pieces, total = [], 0
+        pieces: list[str] = []
+        total = 0
         for member in members:
-            subtracted = isinstance(member, Call) and member.function == "-"
-            text, size = self.translate(member.arguments[0], -sign) if subtracted else self.translate(member, sign)  # type: ignore[union-attr]
+            match member:
+                case Call("-", (inner,)):
+                    subtracted, (text, size) = True, self.translate(inner, -sign)
+                case _:
+                    subtracted, (text, size) = False, self.translate(member, sign)
             if size and (pieces or not subtracted):
                 pieces.append(f"{'-' if subtracted else '+'} {text}")
                 total += size
@@ -125,7 +129,7 @@ class _Translator:
             raise FormulaError(f"the power in {deparse(node)} must be a whole number. For arithmetic, use I().")
         right, right_size = self.translate(node.arguments[1])
         if not left_size or not right_size:
-            return self.NOTHING
+            return (left if left_size else right, left_size + right_size) if node.function == "*" else self.NOTHING
         if node.function == "%in%":  # R crosses with all the variables on the right, and adds no main effect
             return f"({right} / {left}) - {right}", left_size + right_size
         return f"{left} {node.function} {right}", left_size * right_size + (node.function != ":") * (

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gllvm_py.data.labels import listing, looks_like_number, number_hint, show, suggest
+from gllvm_py.data.labels import first_marked, listing, looks_like_number, number_hint, show, suggest
+from gllvm_py.data.traps import UNNAMED
 from gllvm_py.exceptions import FormulaError
 from gllvm_py.formula.factors import Factor, to_factor
 from gllvm_py.formula.functions import ARITHMETIC, CONSTANTS, GENERAL, STATEFUL, State
@@ -44,7 +45,7 @@ def read_column(table: pd.DataFrame, name: str, unit: str = "site") -> Value:
 
 def _rows(bad: np.ndarray, table: pd.DataFrame, unit: str) -> str:
     others = np.count_nonzero(bad) - 1
-    return f"{unit} {show(table.index[np.argmax(bad)])}" + (f" and {others:,} more" if others else "")
+    return f"{unit} {first_marked(table.index, bad)}" + (f" and {others:,} more" if others else "")
 
 
 def _refuse_missing(missing: np.ndarray, table: pd.DataFrame, name: str, unit: str) -> None:
@@ -90,6 +91,11 @@ class Evaluator:
         return offset
 
     def _read(self, name: str) -> Value:
+        if UNNAMED.fullmatch(name):
+            raise FormulaError(
+                f"column {name!r} has no header, so it seems to hold row labels. Read the file with index_col=0, "
+                "or name the column."
+            )
         if name not in self.columns:
             self.columns[name] = read_column(self.table, name, self.unit)
         return self.columns[name]
@@ -133,7 +139,7 @@ class Evaluator:
         numeric = np.array([looks_like_number(level) for level in factor.levels], dtype=bool)
         if 2 * numeric.sum() > len(numeric) or 2 * numeric[factor.codes].sum() > len(factor.codes):
             odd = np.array([not level.lstrip("-").replace(".", "", 1).isdigit() for level in factor.levels])
-            row = np.argmax((odd if numeric.all() else ~numeric)[factor.codes])
+            row = int(np.argmax((odd if numeric.all() else ~numeric)[factor.codes]))
             text = factor.levels[factor.codes[row]]
             header = " If that row is a second header, read the file with skiprows=[1]." * int(
                 row == 0 and not numeric.all()
