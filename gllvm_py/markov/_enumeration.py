@@ -17,7 +17,7 @@ from gllvm_py._runtime import ordered_map
 from gllvm_py.markov._grid import MAX_SPECIES, Factors, Grid, draw_columns, pair_energy, states
 
 Outcome = TypeVar("Outcome")
-BLOCK_FIELDS = 512
+BLOCK_FIELDS = 256
 DRAWS_AT_ONCE = 2048
 # A nominal rate, not this computer's, so that the same call picks the same method everywhere.
 STATES_PER_SECOND = 1e10

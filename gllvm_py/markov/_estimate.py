@@ -43,6 +43,8 @@ def estimate(
     own = np.zeros((species, design.shape[1]))
     own[:, 0] = np.log((y.sum(axis=0) + 1) / (sites - y.sum(axis=0) + 1))
     starts = [pack(own, np.zeros((species, species)))]
+    if prior.location.any():  # a narrow, heavy-tailed prior has a mode of its own, which a start at zero would miss
+        starts.append(np.where(prior.location != 0, prior.location, starts[0]))
     # A pair enters two regressions. Counting its prior twice too keeps the shrinkage that of an exact fit.
     doubled = replace(prior, weight=pack(np.ones_like(own), np.full((species, species), 2.0)))
 

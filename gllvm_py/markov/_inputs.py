@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gllvm_py.data import Responses, read_responses, suggest
-from gllvm_py.data.labels import clean_labels, label_key, label_keys, listing, show
+from gllvm_py.data.labels import clean_labels, is_default, label_key, label_keys, listing, show
 from gllvm_py.exceptions import DataWarning, InputError
 
 Seed = int | np.random.Generator | None
@@ -83,8 +83,10 @@ def pair_table(value: Any, species: pd.Index, default: float, argument: str) -> 
                 if not isinstance(pair, tuple) or len(pair) != 2 or pair[0] == pair[1]:
                     raise InputError(f"The keys of {argument} must be pairs of different species, not {pair!r}.")
                 table[tuple(locate(pd.Index(pair), species, argument))] = number
-        elif isinstance(value, pd.DataFrame) and not isinstance(value.columns, pd.RangeIndex):
-            rows, columns = (locate(clean_labels(labels), species, argument) for labels in value.axes)
+        elif isinstance(value, pd.DataFrame) and (axes := [axis for axis in value.axes if not is_default(axis)]):
+            # A square table that labels only one axis has the same species on the other.
+            axes = axes if value.shape[0] == value.shape[1] else value.axes
+            rows, columns = (locate(clean_labels(labels), species, argument) for labels in (axes[0], axes[-1]))
             table[np.ix_(rows, columns)] = value.to_numpy(float, na_value=np.nan)
         elif np.shape(value) == table.shape:
             table[:] = value

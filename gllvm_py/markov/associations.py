@@ -46,7 +46,7 @@ def pairwise_associations(
         - "partial_correlation": from correlations shrunk towards zero by the estimated best amount.
         - "glm": the mean of a pair's slopes in logistic regressions of each species on the rest, with Cauchy priors.
         - "null_model": Z scores of the pairwise C-score among tables with the same row and column totals. As is usual
-          for it, **positive means segregation**. NaN where the totals leave a pair no freedom.
+          for it, **positive means segregation**. NaN where all random tables give a pair one score.
         - "latent_correlation", "latent_partial_correlation": from a probit `gllvm`.
     num_lv : int
         Latent variables of that model.

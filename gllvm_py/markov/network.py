@@ -265,7 +265,7 @@ class MarkovNetwork:
         sites, known = table.index, np.full((1, len(self.species)), np.nan)
         if y is not None:
             responses = read_presences(y, argument, blanks="missing")
-            known = self._by_species(responses, complete)
+            known = self._by_species(responses, hasattr(y, "columns"), complete)
             if not one_for_all or (X is None and not self._columns):
                 sites = responses.sites
                 if not self._columns:
@@ -278,16 +278,17 @@ class MarkovNetwork:
             raise InputError("X has no rows.")
         return sites, np.broadcast_to(fields, shape), np.broadcast_to(known, shape)
 
-    def _by_species(self, responses: Responses, complete: bool) -> np.ndarray:
+    def _by_species(self, responses: Responses, has_header: bool, complete: bool) -> np.ndarray:
         """The responses under the network's species, NaN for those that they lack."""
-        named = self._nameable()
-        if not responses.has_species_labels and len(responses.species) != len(self.species):
+        named, count = self._nameable(), len(responses.species)
+        # Names such as 0 or sp1 may be mere positions. They count if ours are the same, in a header or a whole table.
+        ours = responses.species.isin(named).all() and (has_header or count == len(named) > len(self.species))
+        if responses.has_species_labels or ours:
+            columns = locate(responses.species, named, responses.argument)
+        elif count == len(self.species):
+            columns = np.arange(count)
+        else:
             raise InputError(f"{responses.argument} needs species names, or all {len(self.species)} columns in order.")
-        columns = (
-            locate(responses.species, named, responses.argument)
-            if responses.has_species_labels
-            else slice(len(self.species))
-        )
         known = np.full((len(responses.sites), len(named)), np.nan)
         known[:, columns] = responses.values
         known = known[:, : len(self.species)]

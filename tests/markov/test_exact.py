@@ -72,6 +72,15 @@ def test_flat_prior_names_pairs_without_an_estimate(method):
     assert np.isfinite(markov_network(y, prior=NetworkPrior(scale={("c", "d"): np.inf}), method=method).params).all()
 
 
+@pytest.mark.parametrize("method", ["exact", "pseudo"])
+@pytest.mark.parametrize("kind", ["logistic", "normal", "cauchy"])
+def test_a_narrow_prior_pins_a_pair(landscape, kind, method):
+    fit = markov_network(
+        landscape.Y, prior=NetworkPrior(kind, {("sp1", "sp2"): 1.5}, {("sp1", "sp2"): 1e-4}), method=method
+    )
+    assert fit.converged and fit.beta.loc["sp1", "sp2"] == pytest.approx(1.5, abs=1e-4)
+
+
 def test_stopping_early_warns_and_shows(landscape):
     with pytest.warns(ConvergenceWarning, match="maxiter"):
         fit = markov_network(landscape.Y, maxiter=1)

@@ -69,6 +69,21 @@ def test_a_series_is_a_site_or_a_column_by_its_labels(landscape):
     assert fit.probability(y.iloc[3], X.iloc[3]).item() == pytest.approx(fit.probability(y)[3])
 
 
+@pytest.mark.filterwarnings("ignore:Species that do not vary")
+def test_unlabelled_tables_work_after_a_species_is_set_aside(landscape):
+    y = np.column_stack([np.zeros(80), landscape.Y])
+    for table, name in ((y, "sp2"), (pd.DataFrame(y), 1)):
+        fit = markov_network(table)
+        assert fit.probability(table, log=True).sum() == pytest.approx(fit.llf)
+        assert (fit.predict(given={name: 1})[name] == 1).all()
+
+
+def test_beta_is_read_by_label_even_from_one_axis():
+    turned = SHRUBS.beta.iloc[::-1, ::-1]
+    for beta in (turned, turned.reset_index(drop=True), turned.reset_index(drop=True).T, turned.where(np.tri(3) > 0)):
+        assert MarkovNetwork(SHRUBS.alpha, beta).beta.equals(SHRUBS.beta)
+
+
 @pytest.mark.parametrize("method", ["exact", "gibbs"])
 def test_simulation_follows_the_model(fit, blocks, method):
     sites = pd.DataFrame({"x1": [0.0, 0.5], "x2": [0.0, -0.3]})
