@@ -95,12 +95,12 @@ def _text_labels(table: pd.DataFrame, target: Target) -> pd.Index | None:
     return holders[0] if holders and all(holders[0].equals(other) for other in holders) else None
 
 
-def _refuse_label_column(table: pd.DataFrame, target: Target, argument: str) -> None:
+def _refuse_label_column(table: pd.DataFrame, target: Target, argument: str, least_share: float = 0.5) -> None:
     """Refuse a table whose labels were left in a column: its order cannot be trusted."""
     counted = target.labels.dtype.kind in "iuf"
     for position, (name, column) in enumerate(table.items()):
         candidate = column.dtype.kind != "f" and (counted or column.dtype.kind not in "iub" or position == 0)
-        if (candidate and target.share_in(pd.Index(column)) > 0.5 and column.nunique() > 0.9 * len(column)) or (
+        if (candidate and target.share_in(pd.Index(column)) > least_share and column.nunique() > 0.9 * len(column)) or (
             position == 0 and is_default(table.index) and UNNAMED.fullmatch(str(name))
         ):
             raise InputError(
@@ -135,7 +135,7 @@ def _refuse_absent(table: pd.DataFrame, target: Target, argument: str, rows: np.
     absent = target.labels[rows < 0]
     if len(absent) > len(rows) / 2:
         _refuse_transposed(table, target, argument)
-        _refuse_label_column(table, target, argument)
+    _refuse_label_column(table, target, argument, max(0.5, target.share_in(table.index)))
     spare = table.index.delete(rows[rows >= 0])
     near = [(label, near_matches(label, spare)) for label in absent[:LISTED]]
     pairs = [f"{matches[0]!r} for {show(label)}" for label, matches in near if matches]

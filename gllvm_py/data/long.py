@@ -55,7 +55,9 @@ def from_long(
     y = pd.DataFrame(values, sites, names, copy=False)
     if classes:
         order = pd.Index(classes[response])
-        y = y.fillna(-1).astype(int).apply(lambda codes: pd.Categorical.from_codes(codes, order, ordered=True))
+        codes = np.nan_to_num(values, nan=-1).astype(int)
+        ordinal = [pd.Categorical.from_codes(column, order, ordered=True) for column in codes.T]
+        y = pd.DataFrame(dict(enumerate(ordinal)), sites).set_axis(names, axis=1)
     others = table[
         [name for name in table if name not in (site, species, response) and not UNNAMED.fullmatch(str(name))]
     ]

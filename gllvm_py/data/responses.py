@@ -9,7 +9,7 @@ from scipy import sparse
 
 from gllvm_py.data.cells import read_cells
 from gllvm_py.data.labels import clean_labels, is_default, require_unique, show, suggest
-from gllvm_py.data.tables import is_bare, numbered, require_split, to_frame
+from gllvm_py.data.tables import is_bare, numbered, require_header, to_frame
 from gllvm_py.data.traps import refuse_blank_zeros, refuse_strays
 from gllvm_py.exceptions import InputError
 
@@ -110,7 +110,7 @@ def _from_sparse(y: Any, argument: str) -> Responses:
 
 def _from_table(y: Any, argument: str) -> Responses:
     frame = to_frame(y, argument, column_prefix="sp")
-    require_split(frame, argument)
+    require_header(frame, argument)
     sites, species = clean_labels(frame.index), clean_labels(frame.columns)
     require_unique(species, argument, "column")
     if sites is not frame.index or species is not frame.columns:

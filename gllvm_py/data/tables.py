@@ -34,7 +34,7 @@ def as_table(table: Any, *, argument: str) -> pd.DataFrame:
     if names != given:
         frame.columns = pd.Index(names)
     require_unique(frame.columns, argument, "column")
-    require_split(frame, argument)
+    require_header(frame, argument)
     for name, dtype in zip(names, frame.dtypes.tolist(), strict=True):
         if dtype.kind not in "iufbMm" and (cleaned := _clean_column(frame[name])) is not None:
             frame[name] = cleaned
@@ -89,8 +89,10 @@ def _from_polars(column: Any) -> Any:
     return column.to_numpy()
 
 
-def require_split(frame: pd.DataFrame, argument: str) -> None:
-    """Refuse a file that was read with the wrong separator, which leaves its whole header in one name."""
+def require_header(frame: pd.DataFrame, argument: str) -> None:
+    """Refuse a file whose header was misread: a title taken for it, or the wrong separator."""
+    if frame.shape[1] > 2 and all(str(name).startswith("Unnamed: ") for name in frame.columns[1:].tolist()):
+        raise InputError(f"{argument} has no column names, so its file seems to start with a title. Use skiprows=.")
     if frame.shape[1] <= 1:
         header = str(frame.columns[0] if frame.shape[1] else frame.index.name)
         for separator in ";\t,":

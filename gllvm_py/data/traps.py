@@ -34,7 +34,7 @@ def refuse_strays(values: np.ndarray, sites: pd.Index, species: pd.Index, argume
             raise InputError(
                 f"Column {name!r} of {argument} seems not to be a species. If it names the sites, use "
                 f"{argument}.set_index({name!r}) or read the file with index_col; otherwise remove it with "
-                f"{argument}.drop(columns={name!r})."
+                f"{argument}.drop(columns={name!r}). If it is a species, rename it."
             )
     for cells, labels, axis in ((values, sites, "index"), (values.T, species, "columns")):
         if len(labels) > 2 and _TOTAL.fullmatch(str(labels[-1])) and _ends_in_total(cells):

@@ -1,5 +1,7 @@
 """Categorical variables: their levels, and the contrasts that code them."""
 
+import unicodedata
+import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,7 +10,7 @@ import pandas as pd
 from formulaic.transforms.contrasts import HelmertContrasts, PolyContrasts, SumContrasts
 
 from gllvm_py.data.labels import label_key, listing, suggest
-from gllvm_py.exceptions import FormulaError
+from gllvm_py.exceptions import DataWarning, FormulaError
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,21 @@ def to_factor(values: Any) -> Factor:
         ordered = sorted(set(map(label_key, levels)), key=lambda text: (text.casefold(), text.swapcase()))
         return Factor(codes, levels, declared=False).reordered(ordered)
     return Factor(codes, levels).reordered(sorted(levels))
+
+
+def warn_of_variants(name: str, factor: Factor) -> None:
+    """Warn of plain text such as "sand", "Sand" and "sand.". Shorter labels, such as genotypes, may differ by case."""
+    spellings: dict[str, str] = {}
+    for level in [] if factor.declared else factor.levels:
+        word = "".join(unicodedata.normalize("NFKC", level).casefold().split()).rstrip(".")
+        if len(word) > 2 and spellings.setdefault(word, level) != level:
+            warnings.warn(
+                f"Column {name!r} has both {spellings[word]!r} and {level!r}, which are taken as different levels. "
+                "Spell them alike, or make the column categorical if they do differ.",
+                DataWarning,
+                stacklevel=2,
+            )
+            return
 
 
 @dataclass(frozen=True, eq=False)

@@ -72,8 +72,15 @@ def _is_empty_cell(column: Column, partners: list[Column], factors: Sequence[Con
     def covariates(parts: Column) -> set[Node]:
         return {part.variable for part in parts if not any(part.variable in table for table in factors)}
 
-    crossed = any(sum(part.variable in table for part in column) > 1 for table in factors)
-    return crossed and all(covariates(partner) == covariates(column) for partner in partners)
+    def is_crossed(parts: Column) -> bool:
+        return any(sum(part.variable in table for part in parts) > 1 for table in factors)
+
+    own = {part.variable for part in column}
+    return is_crossed(column) and all(
+        covariates(partner) == covariates(column)
+        and (is_crossed(partner) or own.issuperset(part.variable for part in partner))
+        for partner in partners
+    )
 
 
 def _explanation(column: Column, partners: list[Column], crowded: bool) -> str:

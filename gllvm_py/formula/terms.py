@@ -12,7 +12,7 @@ from gllvm_py.formula.functions import CONSTANTS, check_calls
 from gllvm_py.formula.syntax import DOT, Call, Constant, Name, Node, deparse, parse, walk
 
 Term = tuple[Node, ...]
-_MOST_PRODUCTS = 100_000
+_MOST_PRODUCTS = 20_000
 
 
 @dataclass(frozen=True)
@@ -44,10 +44,7 @@ def expand(text: str, columns: tuple[str, ...]) -> Terms:
     translator = _Translator(columns)
     algebra, _ = translator.translate(parse(text), sign=1)
     variables = list(translator.aliases)
-    numbers = [
-        sorted(int(factor.expr[1:]) for factor in term.factors)
-        for term in formulaic.SimpleFormula.from_spec(f"0 + {algebra}")
-    ]
+    numbers = sorted(_multiplied(algebra), key=len)
     used = sorted({number for term in numbers for number in term})
     return Terms(
         terms=tuple(tuple(variables[number] for number in term) for term in numbers),
@@ -56,6 +53,12 @@ def expand(text: str, columns: tuple[str, ...]) -> Terms:
         variables=tuple(variables[number] for number in used),
         mentioned=column_names(*variables, *translator.offsets),
     )
+
+
+def _multiplied(algebra: str) -> list[list[int]]:
+    """The terms of a formula over the aliases v0, v1, ..., each as its sorted alias numbers."""
+    terms = formulaic.SimpleFormula.from_spec(f"0 + {algebra}", ordering="none")
+    return [sorted(int(factor.expr[1:]) for factor in term.factors) for term in terms]
 
 
 def column_names(*nodes: Node) -> tuple[str, ...]:
@@ -119,19 +122,26 @@ class _Translator:
                 total += size
         return (f"({' '.join(pieces)[2:]})", total) if pieces else self.NOTHING
 
+    def operand(self, node: Node) -> tuple[str, int]:
+        """One side of a product, with its exact number of terms."""
+        text, size = self.translate(node)
+        size = size if text.isalnum() else len(_multiplied(text))
+        return (text, size) if size else self.NOTHING
+
     def product(self, node: Call) -> tuple[str, int]:
-        left, left_size = self.translate(node.arguments[0])
+        left, left_size = self.operand(node.arguments[0])
         if node.function == "^":
             match node.arguments[1]:
                 case Constant(float(power)) if power.is_integer() and power >= 1:
                     degree = max(1, min(int(power), left_size))
                     return f"{left} ** {degree}", left_size**degree
             raise FormulaError(f"the power in {deparse(node)} must be a whole number. For arithmetic, use I().")
-        right, right_size = self.translate(node.arguments[1])
+        right, right_size = self.operand(node.arguments[1])
         if not left_size or not right_size:
             return (left if left_size else right, left_size + right_size) if node.function == "*" else self.NOTHING
         if node.function == "%in%":  # R crosses with all the variables on the right, and adds no main effect
-            return f"({right} / {left}) - {right}", left_size + right_size
+            numbers = {number for term in _multiplied(right) for number in term}
+            return ":".join((left, *(f"v{number}" for number in numbers))), left_size
         return f"{left} {node.function} {right}", left_size * right_size + (node.function != ":") * (
             left_size + right_size
         )

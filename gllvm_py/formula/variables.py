@@ -9,13 +9,14 @@ import pandas as pd
 from gllvm_py.data.labels import first_marked, listing, looks_like_number, number_hint, show, suggest
 from gllvm_py.data.traps import UNNAMED
 from gllvm_py.exceptions import FormulaError
-from gllvm_py.formula.factors import Factor, to_factor
+from gllvm_py.formula.factors import Contrast, Factor, to_factor, warn_of_variants
 from gllvm_py.formula.functions import ARITHMETIC, CONSTANTS, GENERAL, STATEFUL, State
 from gllvm_py.formula.syntax import Call, Constant, Name, Node, deparse, label, quote
 
 Value = np.ndarray | Factor
 _NUMERIC_OBJECTS = ("integer", "floating", "mixed-integer-float", "decimal")
 _FEWEST_IDENTIFIERS = 10
+_TAKE_LEVELS = ("%in%", "factor", "ordered", "C")
 
 
 def require_columns(names: tuple[str, ...], columns: pd.Index) -> None:
@@ -40,6 +41,7 @@ def read_column(table: pd.DataFrame, name: str, unit: str = "site") -> Value:
     _refuse_missing(factor.codes < 0, table, name, unit)
     if factor.levels and all(isinstance(level, bool) for level in factor.levels):
         return np.array(factor.levels)[factor.codes]
+    warn_of_variants(name, factor)
     return factor
 
 
@@ -73,18 +75,21 @@ class Evaluator:
     def variable(self, node: Node) -> Value:
         """A factor, or a matrix of floats with a row for each row of the table."""
         value = self._read(node.name) if isinstance(node, Name) else self._evaluate(node)
+        rows = value.codes if isinstance(value, Factor) else value
+        if not isinstance(rows, np.ndarray) or rows.shape[:1] != (len(self.table),):
+            raise FormulaError(f"{label(node)} does not give a value for each {self.unit}.")
         if isinstance(value, Factor):
             return value
-        if not isinstance(value, np.ndarray) or value.shape[:1] != (len(self.table),):
-            raise FormulaError(f"{label(node)} does not give a value for each {self.unit}.")
         if value.dtype.kind in "bOU":
+            if value.ndim > 1:
+                raise FormulaError(f"{label(node)} has several columns, so it cannot be a factor.")
             return to_factor(value)
         _refuse_infinite(value, self.table, label(node), self.unit)
         return value[:, None] if value.ndim == 1 else value
 
     def offset(self, node: Node) -> np.ndarray:
         value = self._numbers(node, self._evaluate(node))
-        if np.ndim(value) > 1 or isinstance(value, list) or np.asarray(value).dtype.kind != "f":
+        if np.ndim(value) > 1 or np.asarray(value).dtype.kind != "f":
             raise FormulaError(f"offset({deparse(node)}) must give one number for each {self.unit}.")
         offset = np.broadcast_to(value, len(self.table))
         _refuse_infinite(offset, self.table, f"offset({deparse(node)})", self.unit)
@@ -93,8 +98,8 @@ class Evaluator:
     def _read(self, name: str) -> Value:
         if UNNAMED.fullmatch(name):
             raise FormulaError(
-                f"column {name!r} has no header, so it seems to hold row labels. Read the file with index_col=0, "
-                "or name the column."
+                f"column {name!r} has no header, so it seems not to be a variable. If it holds row labels, read the "
+                "file with index_col=0; otherwise drop it or name it."
             )
         if name not in self.columns:
             self.columns[name] = read_column(self.table, name, self.unit)
@@ -112,6 +117,8 @@ class Evaluator:
         name = node.function
         arguments = [self._evaluate(argument) for argument in node.arguments]
         keywords = {keyword: self._evaluate(value) for keyword, value in node.keywords}
+        if any(isinstance(value, list) for value in (arguments[:1] if name in _TAKE_LEVELS else arguments)):
+            raise FormulaError(f"in {deparse(node)}, c() can only list levels or knots.")
         if name not in GENERAL:
             arguments = [self._numbers(*pair) for pair in zip(node.arguments, arguments, strict=True)]
         if name not in ARITHMETIC and name != "ifelse":  # these would spread a NaN to every row, or hide it
@@ -130,6 +137,8 @@ class Evaluator:
         if isinstance(value, Factor):
             self.refuse_misread_numbers(node, value)
             raise FormulaError(f"{label(node)} must be numeric here, but it has the levels {listing(value.levels)}.")
+        if isinstance(value, list | str | Contrast):
+            raise FormulaError(f"{label(node)} must be a number or a numeric column here.")
         return value.astype(float, copy=False) if isinstance(value, np.ndarray) and value.dtype.kind == "b" else value
 
     def refuse_misread_numbers(self, node: Node, factor: Factor) -> None:
@@ -141,9 +150,7 @@ class Evaluator:
             odd = np.array([not level.lstrip("-").replace(".", "", 1).isdigit() for level in factor.levels])
             row = int(np.argmax((odd if numeric.all() else ~numeric)[factor.codes]))
             text = factor.levels[factor.codes[row]]
-            header = " If that row is a second header, read the file with skiprows=[1]." * int(
-                row == 0 and not numeric.all()
-            )
+            header = " A second header row has this effect too: use skiprows=[1]." if row == 0 else ""
             raise FormulaError(
                 f"{label(node)!r} holds numbers as text, as {text!r} for {self.unit} {show(self.table.index[row])}."
                 f" {number_hint(text)}{header} If they are categories, write factor({deparse(node)})."
