@@ -81,8 +81,6 @@ class Evaluator:
         if isinstance(value, Factor):
             return value
         if value.dtype.kind in "bOU":
-            if value.ndim > 1:
-                raise FormulaError(f"{label(node)} has several columns, so it cannot be a factor.")
             return to_factor(value)
         _refuse_infinite(value, self.table, label(node), self.unit)
         return value[:, None] if value.ndim == 1 else value
@@ -119,6 +117,8 @@ class Evaluator:
         keywords = {keyword: self._evaluate(value) for keyword, value in node.keywords}
         if any(isinstance(value, list) for value in (arguments[:1] if name in _TAKE_LEVELS else arguments)):
             raise FormulaError(f"in {deparse(node)}, c() can only list levels or knots.")
+        if name not in ("(", "I") and any(getattr(value, "ndim", 0) > 1 for value in arguments):
+            raise FormulaError(f"in {deparse(node)}, a basis such as poly() or bs() cannot be transformed further.")
         if name not in GENERAL:
             arguments = [self._numbers(*pair) for pair in zip(node.arguments, arguments, strict=True)]
         if name not in ARITHMETIC and name != "ifelse":  # these would spread a NaN to every row, or hide it
