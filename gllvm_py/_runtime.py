@@ -1,4 +1,4 @@
-"""Threads and progress bars, shared by every long computation."""
+"""Threads, memory limits and progress bars, shared by every long computation."""
 
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 from threadpoolctl import ThreadpoolController
 
-from gllvm_py.exceptions import InputError
+from gllvm_py.exceptions import InputError, TooLargeError
 
 Item = TypeVar("Item")
 Outcome = TypeVar("Outcome")
@@ -40,6 +40,21 @@ def _blas() -> ThreadpoolController:
 def serial_blas() -> AbstractContextManager:
     """Hold BLAS to one thread: our own threads split the work, in a way that does not change the sums."""
     return _blas().limit(limits=1, user_api="blas")
+
+
+def require_memory(size: float, what: str, advice: str) -> None:
+    """Refuse at once work that needs more bytes than this process can have."""
+    if size < 2**27:
+        return
+    import psutil
+
+    available = psutil.virtual_memory().available
+    if hasattr(psutil, "RLIMIT_AS"):
+        process = psutil.Process()
+        if (cap := process.rlimit(psutil.RLIMIT_AS)[0]) != psutil.RLIM_INFINITY:
+            available = min(available, cap - process.memory_info().vms)
+    if size > available:
+        raise TooLargeError(f"{what} needs about {size / 1e9:.1f} GB, and {available / 1e9:.1f} GB are free. {advice}")
 
 
 def ordered_map(work: Callable[[Item], Outcome], items: Iterable[Item], threads: int) -> Iterator[Outcome]:

@@ -1,0 +1,1 @@
+"""Fitting. This layer and those beneath it see arrays, never tables."""

@@ -1,0 +1,163 @@
+"""One Gaussian q over several components of random effects.
+
+At its best, q has the prior's precision plus Z'WZ, where W is the precision that the data lend to each row's slots.
+So only its mean is in x; its covariance follows from W, through a sparse factor and the matching inverse entries.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from gllvm_py._fit.layout import Component
+from gllvm_py._kernels.blocks import multiply
+from gllvm_py._linalg.sparse_cholesky import SparseCholesky
+from gllvm_py.covariance import Structure
+
+ANGLE_STEP = 1e-5
+
+
+class Prior:
+    """A structure's precision and its slope, remembered for the last few angles."""
+
+    def __init__(self, structure: Structure) -> None:
+        self.precision = lru_cache(maxsize=3)(structure.precision)
+
+        def slope(angle: float) -> tuple[np.ndarray, float]:
+            above, below = structure.precision(angle + ANGLE_STEP), structure.precision(angle - ANGLE_STEP)
+            return (above[0] - below[0]) / (2 * ANGLE_STEP), (above[1] - below[1]) / (2 * ANGLE_STEP)
+
+        self.slope = lru_cache(maxsize=3)(slope)
+
+
+class Field:
+    """The components' effects u, end to end. Row i touches u[cells[i]]."""
+
+    def __init__(self, components: list[Component]) -> None:
+        self.components = components
+        self.priors = [Prior(part.structure) for part in components]
+        self.slots = np.unique(np.concatenate([part.slots for part in components]))
+        self.index = np.concatenate([part.index.ravel() for part in components])
+        cells, rows, columns, self.parts = [], [], [], []
+        start = column = entry = 0
+        for part in components:
+            width = part.index.shape[1]
+            own = start + np.arange(part.index.size).reshape(-1, width)
+            cells.append(own[part.level])
+            rows.append(own[part.structure.rows].ravel())
+            columns.append(own[part.structure.columns].ravel())
+            slots = np.searchsorted(self.slots, part.slots)
+            self.parts.append((slots, slice(column, column + width), slice(entry, entry + len(rows[-1]))))
+            start, column, entry = start + own.size, column + width, entry + len(rows[-1])
+        self.cells, self.rows, self.columns = np.hstack(cells), np.concatenate(rows), np.concatenate(columns)
+        # Rows with the same cells share their entries of the precision and of its inverse.
+        self.patterns, self.pattern_of_row = np.unique(self.cells, axis=0, return_inverse=True)
+
+    @cached_property
+    def cholesky(self) -> SparseCholesky:
+        rows, columns = np.broadcast_arrays(self.patterns[:, :, None], self.patterns[:, None, :])
+        return SparseCholesky(
+            len(self.index), np.concatenate([self.rows, rows.ravel()]), np.concatenate([self.columns, columns.ravel()])
+        )
+
+    @cached_property
+    def entry_of_row(self) -> np.ndarray:
+        size = self.cells.shape[1] ** 2
+        return (self.pattern_of_row[:, None] * size + np.arange(size)).ravel()
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """The covariance of q: at the prior's entries, of each row's slots with its effects, and of the slots."""
+
+    at_prior: np.ndarray
+    slots_with_effects: np.ndarray
+    slots: np.ndarray
+
+
+class Loaded:
+    """A field at given hyperparameters."""
+
+    def __init__(self, field: Field, x: np.ndarray) -> None:
+        self.field, self.x = field, x
+        self.design = np.zeros((len(field.cells), len(field.slots), field.cells.shape[1]))
+        values, self.log_determinant = [], 0.0
+        for part, prior, (slots, columns, _) in zip(field.components, field.priors, field.parts, strict=True):
+            factor = part.factor(x)
+            self.design[:, slots, columns] = (part.basis.reshape(-1, len(factor)) @ factor).reshape(
+                len(part.basis), len(slots), -1
+            )
+            entries, log_determinant = prior.precision(part.angle_at(x))
+            values.append(np.repeat(entries, part.index.shape[1]))
+            self.log_determinant += part.index.shape[1] * log_determinant
+        self.precision = np.concatenate(values)
+
+    def mean(self, u: np.ndarray) -> np.ndarray:
+        return multiply(self.design, u[self.field.cells])
+
+    def pull(self, u: np.ndarray) -> np.ndarray:
+        """The prior's precision times u."""
+        return np.bincount(self.field.rows, self.precision * u[self.field.columns], len(u))
+
+    def slope(self, d_slots: np.ndarray) -> np.ndarray:
+        field = self.field
+        return np.bincount(field.cells.ravel(), multiply(self.design.mT, d_slots).ravel(), len(field.index))
+
+    def factor(self, weights: np.ndarray) -> tuple[np.ndarray, float]:
+        """The Cholesky factor of q's precision, and half the log-determinant of q's covariance over the prior's."""
+        field, weighted = self.field, weights @ self.design
+        if len(field.patterns) == 1:
+            width = self.design.shape[2]
+            data = (self.design.reshape(-1, width).T @ weighted.reshape(-1, width)).ravel()
+        else:
+            data = np.bincount(field.entry_of_row, (self.design.mT @ weighted).ravel())
+        factor = field.cholesky.assemble(np.concatenate([self.precision, data]))
+        return factor, 0.5 * (self.log_determinant - field.cholesky.factor(factor))
+
+    def posterior(self, factor: np.ndarray) -> Posterior:
+        field, width = self.field, self.design.shape[2]
+        entries = field.cholesky.inverse_entries(factor)
+        blocks = entries[len(field.rows) :].reshape(-1, width, width)
+        if len(blocks) == 1:
+            with_effects = (self.design.reshape(-1, width) @ blocks[0]).reshape(self.design.shape)
+        else:
+            with_effects = self.design @ blocks[field.pattern_of_row]
+        return Posterior(entries[: len(field.rows)], with_effects, with_effects @ self.design.mT)
+
+    def add_mean_slopes(self, u: np.ndarray, d_slots: np.ndarray, gradient: np.ndarray) -> None:
+        """What the hyperparameters owe to q's mean."""
+        if self._has_hyperparameters:
+            d_design = d_slots[:, :, None] * u[self.field.cells][:, None, :]
+            self._add_slopes(d_design, u[self.field.rows] * u[self.field.columns], 0.0, gradient)
+
+    def add_covariance_slopes(self, weights: np.ndarray, posterior: Posterior, gradient: np.ndarray) -> None:
+        """What the hyperparameters owe to q's covariance and to the prior's determinant."""
+        if self._has_hyperparameters:
+            self._add_slopes(-weights @ posterior.slots_with_effects, posterior.at_prior, 1.0, gradient)
+
+    @property
+    def _has_hyperparameters(self) -> bool:
+        return any(len(part.factor.index) or len(part.angle) for part in self.field.components)
+
+    def _add_slopes(self, d_design: np.ndarray, moments: np.ndarray, determinant: float, gradient: np.ndarray) -> None:
+        field = self.field
+        for part, prior, (slots, columns, entries) in zip(field.components, field.priors, field.parts, strict=True):
+            width = part.index.shape[1]
+            if len(part.factor.index):
+                d_factor = part.basis.reshape(-1, part.basis.shape[2]).T @ d_design[:, slots, columns].reshape(
+                    -1, width
+                )
+                part.factor.add_slope(self.x, d_factor, gradient)
+            if len(part.angle):
+                d_values, d_log_determinant = prior.slope(part.angle_at(self.x))
+                spread = d_values @ moments[entries].reshape(-1, width).sum(axis=1)
+                gradient[part.angle] += 0.5 * (determinant * width * d_log_determinant - spread)
+
+    def mean_squares(self, u: np.ndarray, posterior: Posterior) -> list[np.ndarray]:
+        """For each component, its columns' mean squares against the prior, which are ones at the optimum."""
+        field = self.field
+        squares = self.precision * (u[field.rows] * u[field.columns] + posterior.at_prior)
+        return [
+            squares[entries].reshape(-1, part.index.shape[1]).sum(axis=0) / len(part.index)
+            for part, (_, _, entries) in zip(field.components, field.parts, strict=True)
+        ]

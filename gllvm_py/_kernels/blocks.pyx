@@ -1,0 +1,161 @@
+"""Small dense matrices, one to a site or species.
+
+A packed row holds a lower triangle, row by row.
+"""
+
+import numpy as np
+
+from libc.math cimport exp, fabs, sqrt
+
+
+def packed_outer(const double[:, :] vectors, double off_diagonal):
+    """Each row's packed outer product with itself, with the entries off the diagonal multiplied as given."""
+    cdef Py_ssize_t n = vectors.shape[0], d = vectors.shape[1], i, a, b, k
+    result = np.empty((n, d * (d + 1) // 2))
+    cdef double[:, ::1] out = result
+    with nogil:
+        for i in range(n):
+            k = 0
+            for a in range(d):
+                for b in range(a + 1):
+                    out[i, k] = vectors[i, a] * vectors[i, b] * (1.0 if a == b else off_diagonal)
+                    k += 1
+    return result
+
+
+def packed_outer_slope(const double[:, :] vectors, const double[:, :] slopes, double off_diagonal):
+    """Carry slopes in `packed_outer`'s result back to its vectors."""
+    cdef Py_ssize_t n = vectors.shape[0], d = vectors.shape[1], i, a, b, k
+    result = np.zeros((n, d))
+    cdef double[:, ::1] out = result
+    cdef double slope
+    with nogil:
+        for i in range(n):
+            k = 0
+            for a in range(d):
+                for b in range(a + 1):
+                    slope = slopes[i, k] * (1.0 if a == b else off_diagonal)
+                    out[i, a] += slope * vectors[i, b]
+                    out[i, b] += slope * vectors[i, a]
+                    k += 1
+    return result
+
+
+cdef inline Py_ssize_t at(Py_ssize_t row, Py_ssize_t column) noexcept nogil:
+    return row * (row + 1) // 2 + column
+
+
+cdef inline void load_root(const double* packed, Py_ssize_t d, double* root) noexcept nogil:
+    cdef Py_ssize_t a, b
+    cdef double scale
+    for b in range(d):
+        scale = root[at(b, b)] = exp(packed[at(b, b)])
+        for a in range(b + 1, d):
+            root[at(a, b)] = packed[at(a, b)] * scale
+
+
+def gaussian_moments(const double[:, ::1] table, Py_ssize_t d):
+    """Packed covariances of Gaussians, and the sum of their divergences from the standard normal.
+
+    A row starts with the mean and then holds a packed Cholesky factor: the log of its diagonal, and each
+    column's other entries relative to that diagonal.
+    """
+    cdef Py_ssize_t n = table.shape[0], i, a, b, k
+    result = np.empty((n, d * (d + 1) // 2))
+    cdef double[:, ::1] covariance = result
+    cdef double[::1] root = np.empty(d * (d + 1) // 2)
+    cdef double divergence = 0, entry
+    with nogil:
+        for i in range(n):
+            load_root(&table[i, d], d, &root[0])
+            for a in range(d):
+                for b in range(a + 1):
+                    entry = 0
+                    for k in range(b + 1):
+                        entry += root[at(a, k)] * root[at(b, k)]
+                    covariance[i, at(a, b)] = entry
+                divergence += 0.5 * (entry + table[i, a] * table[i, a] - 1.0) - table[i, d + at(a, a)]
+    return result, divergence
+
+
+def gaussian_slopes(const double[:, ::1] table, const double[:, :] d_mean, const double[:, :] d_covariance,
+                    double[:, ::1] out):
+    """Carry slopes in the moments back to the rows of `gaussian_moments`, less the divergence's own slope."""
+    cdef Py_ssize_t n = table.shape[0], d = d_mean.shape[1], i, a, b, k
+    cdef double[::1] root = np.empty(d * (d + 1) // 2)
+    cdef double slope, d_log_scale
+    with nogil:
+        for i in range(n):
+            load_root(&table[i, d], d, &root[0])
+            for k in range(d):
+                out[i, k] = d_mean[i, k] - table[i, k]
+                d_log_scale = 1.0
+                for a in range(k, d):
+                    slope = (d_covariance[i, at(a, a)] - 1.0) * root[at(a, k)]
+                    for b in range(k, d):
+                        slope += d_covariance[i, at(max(a, b), min(a, b))] * root[at(b, k)]
+                    out[i, d + at(a, k)] = slope * root[at(k, k)]
+                    d_log_scale += slope * root[at(a, k)]
+                out[i, d + at(k, k)] = d_log_scale
+
+
+cdef bint cholesky(const double[:, :, :] blocks, Py_ssize_t i, double ridge, double* root) noexcept nogil:
+    """Factor block i with `ridge` times its absolute diagonal added; false if a pivot is not positive."""
+    cdef Py_ssize_t a, b, k
+    cdef double entry
+    for a in range(blocks.shape[1]):
+        for b in range(a + 1):
+            entry = blocks[i, a, b]
+            if a == b:
+                entry += ridge * (fabs(entry) + 1e-8)
+            for k in range(b):
+                entry -= root[at(a, k)] * root[at(b, k)]
+            if a > b:
+                root[at(a, b)] = entry / root[at(b, b)]
+            elif entry > 1e-13 * fabs(blocks[i, a, a]):
+                root[at(a, a)] = sqrt(entry)
+            else:
+                return False
+    return True
+
+
+def inverse_roots(const double[:, :, :] blocks):
+    """Lower triangles R with R'R the inverse of each block, and the relative ridge that each needed to be positive."""
+    cdef Py_ssize_t n = blocks.shape[0], d = blocks.shape[1], i, a, b, k
+    result, ridges = np.zeros((n, d, d)), np.zeros(n)
+    cdef double[:, :, ::1] out = result
+    cdef double[::1] ridge = ridges
+    cdef double[::1] root = np.ones(d * (d + 1) // 2 + 1)
+    cdef double entry
+    with nogil:
+        for i in range(n):
+            if not cholesky(blocks, i, 0.0, &root[0]):
+                ridge[i] = 1e-9
+                while not cholesky(blocks, i, ridge[i], &root[0]) and ridge[i] < 1e12:
+                    ridge[i] *= 30.0 if ridge[i] < 1e-3 else 3.0
+                # Twice what just sufficed keeps the block away from singular.
+                ridge[i] *= 2.0
+                cholesky(blocks, i, ridge[i], &root[0])
+            for a in range(d):
+                for b in range(a + 1):
+                    entry = 1.0 if a == b else 0.0
+                    for k in range(b, a):
+                        entry -= root[at(a, k)] * out[i, k, b]
+                    out[i, a, b] = entry / root[at(a, a)]
+    return result, ridges
+
+
+def multiply(const double[:, :, :] blocks, const double[:, :] vectors):
+    """Each block times its vector."""
+    cdef Py_ssize_t n = blocks.shape[0], i, a, b
+    result = np.empty((n, blocks.shape[1]))
+    cdef double[:, ::1] out = result
+    cdef double entry
+    with nogil:
+        for i in range(n):
+            for a in range(blocks.shape[1]):
+                entry = 0
+                for b in range(blocks.shape[2]):
+                    entry += blocks[i, a, b] * vectors[i, b]
+                out[i, a] = entry
+    return result

@@ -1,0 +1,297 @@
+"""The expected log-density of each cell of a tile, and its slopes."""
+
+import numpy as np
+
+from libc.math cimport fabs, sqrt
+from libc.stdlib cimport calloc, free
+from libc.string cimport memcpy, memset
+
+from gllvm_py._kernels.codes cimport *
+from gllvm_py._kernels.vecmath cimport Pair, log_gamma, log_rising, mills, pair, total, vexp, vlog, vlog1p
+
+include "densities.pxi"
+include "bounds.pxi"
+include "normalisers.pxi"
+
+# Curvature is a central difference of the analytic slope; this step leaves a relative error near 1e-7.
+cdef double TAYLOR_STEP = 1e-3
+cdef double LEAST_VARIANCE = 1e-12
+
+
+cdef struct Piece:
+    # One part of a family: a density, taken by one rule, on some of a species' cells.
+    int cells
+    int density
+    int link
+    int rule
+    int first_parameter
+    int first_odds
+    int odds_count
+    int cutoff_count
+
+
+cdef struct Nodes:
+    int count
+    const double* points
+    const double* weights
+
+
+cdef inline bint uses_slot(Run* run, int slot) noexcept nogil:
+    return run.slots >> slot & 1
+
+
+cdef void log_density_with_inflation(Run* run) noexcept nogil:
+    log_density(run)
+    if uses_slot(run, 2):
+        inflate(run)
+
+
+cdef void start_sum(Run* run) noexcept nogil:
+    cdef int k
+    cdef size_t size = run.n * sizeof(double)
+    memset(run.spread, 0, size)
+    memset(run.expected.value, 0, size)
+    memset(run.expected.d_mean, 0, size)
+    memset(run.expected.d_variance, 0, size)
+    for k in range(SLOTS):
+        if uses_slot(run, k):
+            memset(run.expected.d_parameter[k], 0, size)
+
+
+cdef void quadrature(Run* run, Nodes nodes) noexcept nogil:
+    cdef int i, k, node
+    cdef double point, weight
+    cdef double sd[RUN]
+    start_sum(run)
+    for i in range(run.n):
+        sd[i] = sqrt(run.variance[i] + LEAST_VARIANCE)
+    for node in range(nodes.count):
+        point, weight = nodes.points[node], nodes.weights[node]
+        for i in range(run.n):
+            run.eta[i] = run.mean[i] + point * sd[i]
+        log_density_with_inflation(run)
+        for i in range(run.n):
+            run.expected.value[i] += weight * run.point.value[i]
+            run.expected.d_mean[i] += weight * run.point.d_mean[i]
+            run.expected.d_variance[i] += (0.5 * weight * point) * run.point.d_mean[i]
+        for k in range(SLOTS):
+            if uses_slot(run, k):
+                for i in range(run.n):
+                    run.expected.d_parameter[k][i] += weight * run.point.d_parameter[k][i]
+    for i in range(run.n):
+        run.expected.d_variance[i] /= sd[i]
+
+
+cdef void taylor(Run* run) noexcept nogil:
+    """f(mean) + variance f''(mean) / 2."""
+    cdef int i, k, side
+    cdef double centre, second, first
+    cdef double weight[RUN]
+    start_sum(run)
+    for side in range(-1, 2):
+        centre = 1.0 if side == 0 else 0.0
+        first = side / (4.0 * TAYLOR_STEP)
+        second = (0.5 - 1.5 * centre) / (TAYLOR_STEP * TAYLOR_STEP)
+        for i in range(run.n):
+            run.eta[i] = run.mean[i] + side * TAYLOR_STEP
+        log_density_with_inflation(run)
+        for i in range(run.n):
+            weight[i] = centre + second * run.variance[i]
+            run.expected.value[i] += centre * run.point.value[i] + first * run.variance[i] * run.point.d_mean[i]
+            run.expected.d_mean[i] += weight[i] * run.point.d_mean[i]
+            run.expected.d_variance[i] += first * run.point.d_mean[i]
+        for k in range(SLOTS):
+            if uses_slot(run, k):
+                for i in range(run.n):
+                    run.expected.d_parameter[k][i] += weight[i] * run.point.d_parameter[k][i]
+
+
+cdef Terms* expectation(Run* run, int rule, Nodes nodes) noexcept nogil:
+    cdef size_t size = run.n * sizeof(double)
+    if rule == QUADRATURE:
+        quadrature(run, nodes)
+        return &run.expected
+    if rule == TAYLOR:
+        taylor(run)
+        return &run.expected
+    if rule == CLOSED_FORM:
+        closed_form(run)
+        if uses_slot(run, 2):
+            inflate(run)
+    else:
+        memcpy(run.eta, run.mean, size)
+        memset(run.spread, 0, size)
+        log_density_with_inflation(run)
+        memset(run.point.d_variance, 0, size)
+    return &run.point
+
+
+cdef inline int select(int cells, const double* y, int n, int* chosen) noexcept nogil:
+    """List the cells that a piece covers; a missing response, NaN, is in none."""
+    cdef int i, count = 0
+    for i in range(n):
+        chosen[count] = i
+        if cells == ALL_CELLS:
+            count += y[i] == y[i]
+        elif cells == ZEROS:
+            count += y[i] == 0
+        elif cells == POSITIVES:
+            count += y[i] > 0
+        elif cells == INTERIOR:
+            count += (y[i] > 0) & (y[i] < 1)
+        else:
+            count += (y[i] == 0) | (y[i] == 1)
+    return count
+
+
+cdef inline void gather(double* target, const double* source, const int* chosen, int count, bint whole) noexcept nogil:
+    """Copy the chosen cells, and repeat the last to fill a vector register."""
+    cdef int i
+    if whole:
+        memcpy(target, source, count * sizeof(double))
+    else:
+        for i in range(count):
+            target[i] = source[chosen[i]]
+    for i in range(count, (count + 3) // 4 * 4):
+        target[i] = target[count - 1]
+
+
+cdef inline void scatter(double* target, const double* source, const int* chosen, int count, bint whole) noexcept nogil:
+    cdef int i
+    if whole:
+        for i in range(count):
+            target[i] += source[i]
+    else:
+        for i in range(count):
+            target[chosen[i]] += source[i]
+
+
+cdef inline int class_of(int density, double y) noexcept nogil:
+    return <int>y if density == ORDINAL else (y > 0) + (y >= 1)
+
+
+cdef void prepare(Run* run, const Piece* piece, const double* parameters) noexcept nogil:
+    """Load a piece's parameters, and what its density needs of y."""
+    cdef int i, k
+    cdef const double* own = parameters + piece.first_parameter
+    run.density, run.link = piece.density, piece.link
+    run.slots = (1 << parameter_count(piece.density)) - 1
+    for k in range(2):
+        run.parameter[2 + k] = parameters[piece.first_odds + k] if k < piece.odds_count else 0.0
+        run.slots |= (k < piece.odds_count) << (2 + k)
+    if has_classes(piece.density):
+        for i in range(run.n):
+            k = class_of(piece.density, run.y[i])
+            run.low[i] = own[k - 1] if k > 0 else -OPEN_END
+            run.high[i] = own[k] if k < piece.cutoff_count else OPEN_END
+        return
+    for k in range(parameter_count(piece.density)):
+        run.parameter[k] = own[k]
+    if piece.density == GAMMA or piece.density == BETA:
+        for i in range(run.n):
+            run.low[i] = vlog(run.y[i])
+            run.high[i] = vlog1p(-run.y[i])
+
+
+cdef void add_parameter_slopes(Run* run, const Piece* piece, Terms* terms, int count, double* slopes) noexcept nogil:
+    cdef int i, k
+    cdef double* own = slopes + piece.first_parameter
+    for k in range(piece.odds_count):
+        slopes[piece.first_odds + k] += total(terms.d_parameter[2 + k], count)
+    if has_classes(piece.density):
+        for i in range(count):
+            k = class_of(piece.density, run.y[i])
+            if k > 0:
+                own[k - 1] += terms.d_parameter[0][i]
+            if k < piece.cutoff_count:
+                own[k] += terms.d_parameter[1][i]
+    else:
+        for k in range(parameter_count(piece.density)):
+            own[k] += total(terms.d_parameter[k], count)
+
+
+cdef void weigh(Run* run, Terms* terms, const double* weights) noexcept nogil:
+    cdef int i, k
+    for i in range(run.n):
+        terms.value[i] *= weights[i]
+        terms.d_mean[i] *= weights[i]
+        terms.d_variance[i] *= weights[i]
+    for k in range(SLOTS):
+        if uses_slot(run, k):
+            for i in range(run.n):
+                terms.d_parameter[k][i] *= weights[i]
+
+
+def expect(
+    const double[:, :] y,
+    const double[:, :] trials,
+    const double[:, ::1] mean,
+    const double[:, ::1] variance,
+    const int[:, :, ::1] pieces,
+    const double[:, ::1] parameters,
+    const int[::1] node_counts,
+    const double[:, :, ::1] rules,
+    const double[::1] weights=None,
+    double[:, ::1] cell_values=None,
+):
+    """Sum the expected log-densities of a tile of species by sites.
+
+    `y` is contiguous along sites, and `trials` is so or constant. `rules[k]` holds the k-point Gauss-Hermite
+    nodes and weights. `weights` are by site.
+    Returns the sum and its slopes in the cells' means, the cells' variances and the species' parameters.
+    """
+    cdef Py_ssize_t species = y.shape[0], sites = y.shape[1], j, start, block
+    slopes = np.zeros((2, species, sites))
+    parameter_slopes = np.zeros((species, parameters.shape[1]))
+    cdef double[:, :, ::1] d_cell = slopes
+    cdef double[:, ::1] d_parameters = parameter_slopes
+    cdef Run* run = <Run*>calloc(1, sizeof(Run))
+    if run == NULL:
+        raise MemoryError
+    cdef int chosen[RUN]
+    cdef int part, length, count, i
+    cdef bint whole, per_cell = cell_values is not None, weighted = weights is not None
+    cdef const Piece* piece
+    cdef Terms* terms
+    cdef Nodes nodes
+    cdef double value = 0
+    with nogil:
+        for j in range(species):
+            nodes.count = node_counts[j]
+            nodes.points, nodes.weights = &rules[nodes.count, 0, 0], &rules[nodes.count, 1, 0]
+            for block in range((sites + RUN - 1) // RUN):
+                start = block * RUN
+                length = min(RUN, sites - start)
+                for part in range(pieces.shape[1]):
+                    piece = <const Piece*>&pieces[j, part, 0]
+                    if piece.cells == NO_CELLS:
+                        break
+                    if piece.cells == ALL_CELLS and total(&y[j, start], length) >= -1e308:
+                        count = length
+                    else:
+                        count = select(piece.cells, &y[j, start], length, chosen)
+                    if count == 0:
+                        continue
+                    whole = count == length
+                    run.n = (count + 3) // 4 * 4
+                    gather(run.y, &y[j, start], chosen, count, whole)
+                    if trials.strides[1] == sizeof(double):
+                        gather(run.trials, &trials[j, start], chosen, count, whole)
+                    else:
+                        for i in range(run.n):
+                            run.trials[i] = trials[j, start]
+                    gather(run.mean, &mean[j, start], chosen, count, whole)
+                    gather(run.variance, &variance[j, start], chosen, count, whole)
+                    prepare(run, piece, &parameters[j, 0])
+                    terms = expectation(run, piece.rule, nodes)
+                    if weighted:
+                        gather(run.eta, &weights[start], chosen, count, whole)
+                        weigh(run, terms, run.eta)
+                    value += total(terms.value, count)
+                    scatter(&d_cell[0, j, start], terms.d_mean, chosen, count, whole)
+                    scatter(&d_cell[1, j, start], terms.d_variance, chosen, count, whole)
+                    add_parameter_slopes(run, piece, terms, count, &d_parameters[j, 0])
+                    if per_cell:
+                        scatter(&cell_values[j, start], terms.value, chosen, count, whole)
+    free(run)
+    return value, slopes[0], slopes[1], parameter_slopes

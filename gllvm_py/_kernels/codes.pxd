@@ -1,0 +1,33 @@
+cpdef enum Density:
+    POISSON
+    GAUSSIAN
+    GAMMA
+    TWEEDIE
+    NEGATIVE_BINOMIAL
+    NEGATIVE_BINOMIAL_1
+    BERNOULLI
+    BINOMIAL
+    BETA_BINOMIAL
+    BETA
+    ORDINAL
+    COVER_CLASS
+
+cpdef enum Link:
+    NATURAL
+    LOGIT
+    PROBIT
+    CLOGLOG
+
+cpdef enum Rule:
+    PLUG_IN
+    CLOSED_FORM
+    TAYLOR
+    QUADRATURE
+
+cpdef enum Cells:
+    NO_CELLS
+    ALL_CELLS
+    ZEROS
+    POSITIVES
+    INTERIOR
+    ENDS

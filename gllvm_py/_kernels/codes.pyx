@@ -1,0 +1,1 @@
+"""Names that Python and the cell kernel share; they are declared in codes.pxd."""

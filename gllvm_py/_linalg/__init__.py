@@ -1,0 +1,1 @@
+"""Linear algebra that follows the structure of the problem."""

@@ -1,0 +1,43 @@
+"""Symmetric matrices stored as their lower triangles, row by row, so that a leading block is a prefix."""
+
+from functools import cache
+
+import numpy as np
+
+
+def packed_size(order: int) -> int:
+    return order * (order + 1) // 2
+
+
+@cache
+def triangle(order: int) -> tuple[np.ndarray, np.ndarray]:
+    """The row and column of each packed entry."""
+    return np.tril_indices(order)
+
+
+@cache
+def places(order: int) -> np.ndarray:
+    """Where each entry of the full matrix is packed."""
+    rows, columns = triangle(order)
+    table = np.empty((order, order), np.intp)
+    table[rows, columns] = table[columns, rows] = np.arange(len(rows))
+    return table
+
+
+def pack(matrices: np.ndarray) -> np.ndarray:
+    rows, columns = triangle(matrices.shape[-1])
+    return matrices[..., rows, columns]
+
+
+def unpack(packed: np.ndarray, order: int) -> np.ndarray:
+    return packed[..., places(order)]
+
+
+def pack_roots(covariances: np.ndarray) -> np.ndarray:
+    """The Cholesky parameters from which the kernel `gaussian_moments` rebuilds these covariances."""
+    roots = np.linalg.cholesky(covariances)
+    axes = np.arange(roots.shape[-1])
+    diagonal = roots[:, axes, axes]
+    roots /= diagonal[:, None, :]
+    roots[:, axes, axes] = np.log(diagonal)
+    return pack(roots)

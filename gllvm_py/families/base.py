@@ -1,0 +1,159 @@
+"""What every family provides."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple
+
+import numpy as np
+
+from gllvm_py._kernels import codes
+from gllvm_py.families.links import LINKS, Link
+from gllvm_py.families.parameters import Parameter
+
+Cells, Density, Rule = codes.Cells, codes.Density, codes.Rule
+Violation = tuple[np.ndarray, str, str]  # the cells at fault, what is wrong, and what to do
+
+
+class Piece(NamedTuple):
+    """A density taken by one rule on some of a species' cells; the cell kernel reads these fields in order."""
+
+    cells: int
+    density: int
+    link: int
+    rule: int
+    first_parameter: int = 0
+    first_odds: int = 0
+    odds_count: int = 0
+    cutoff_count: int = 0
+
+
+@dataclass(frozen=True)
+class FamilyOptions:
+    """The arguments of `gllvm` that a family may read."""
+
+    link: str | None = None
+    power: float | None = None
+    common_cutoffs: bool = False
+    cutoffs: tuple[float, float] = (0.0, 20.0)
+
+
+class Family(ABC):
+    """One response distribution, for the species that share it.
+
+    Arrays are sites by species. `eta` and `theta` (columns by parameters) have one column of the linear predictor
+    for each species, or two for a hurdle. The log-density itself is in the cell kernel, under `density`.
+    """
+
+    name: ClassVar[str]
+    density: ClassVar[int]
+    links: ClassVar[tuple[str, ...]] = ("log",)
+    exact: ClassVar[bool] = False  # the Gaussian expectation of the log-density has a closed form
+    has_bound: ClassVar[bool] = True  # R has a closed form for method VA
+    discrete: ClassVar[bool] = True
+    uses_trials: ClassVar[bool] = False
+    zero_is_absence: ClassVar[bool] = True
+    predictors: ClassVar[int] = 1
+    alike: ClassVar[bool] = True  # every column has the same pieces
+    normaliser: ClassVar[Callable[[np.ndarray, np.ndarray], np.ndarray] | None] = None
+
+    absence = 0.0  # the response that counts as absent
+
+    def __init__(self, y: np.ndarray, trials: np.ndarray, options: FamilyOptions) -> None:
+        self.options = options
+        self.link_name = options.link if options.link in self.links else self.links[0]
+
+    @property
+    def link(self) -> Link:
+        return LINKS[self.link_name]
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} ({self.link_name})"
+
+    @classmethod
+    @abstractmethod
+    def violations(cls, y: np.ndarray, trials: np.ndarray) -> Iterator[Violation]:
+        """Checks of the support, most specific first."""
+
+    @classmethod
+    def uninformative(cls, y: np.ndarray) -> np.ndarray:
+        """The species that were never seen."""
+        return ~((y > 0) if cls.zero_is_absence else ~np.isnan(y)).any(axis=0)
+
+    def encode(self, y: np.ndarray) -> np.ndarray:
+        """The responses as the kernel reads them, one column for each predictor."""
+        return y
+
+    def parameters(self, y: np.ndarray, spread: np.ndarray) -> list[Parameter]:
+        """Parameters and their starts, given the encoded responses and the SD of their working residuals."""
+        return []
+
+    def rule(self, method: str) -> int:
+        if method in ("EVA", "LA"):
+            return Rule.TAYLOR
+        if method == "exact":
+            return Rule.PLUG_IN
+        return Rule.CLOSED_FORM if method == "VA" or self.exact else Rule.QUADRATURE
+
+    def pieces(self, method: str, column: int) -> list[Piece]:
+        link = self.link.code if self.link_name in LINKS else codes.Link.NATURAL
+        return [Piece(Cells.ALL_CELLS, self.density, link, self.rule(method))]
+
+    def constant(self, y: np.ndarray, trials: np.ndarray) -> np.ndarray | float:
+        """The part of each cell's log-density that holds no parameter."""
+        return 0.0
+
+    def noise_variance(self, theta: np.ndarray, adjust: int) -> np.ndarray | float:
+        """What the response adds to the diagonal of the residual covariance."""
+        return 0.0
+
+    def loading_scale(self) -> float | np.ndarray:
+        """The unit of the prior on loadings, or infinity where the default has none."""
+        return np.inf
+
+    @abstractmethod
+    def working_response(self, y: np.ndarray, trials: np.ndarray) -> np.ndarray:
+        """Encoded responses moved onto the scale of the predictor, for starting values."""
+
+    @abstractmethod
+    def mean(self, eta: np.ndarray, theta: np.ndarray, trials: np.ndarray) -> np.ndarray:
+        """The expected response."""
+
+    @abstractmethod
+    def cdf(self, y: np.ndarray, eta: np.ndarray, theta: np.ndarray, trials: np.ndarray) -> np.ndarray:
+        """P(Y <= y)."""
+
+    def cdf_below(self, y: np.ndarray, eta: np.ndarray, theta: np.ndarray, trials: np.ndarray) -> np.ndarray:
+        """P(Y < y)."""
+        if self.discrete:
+            return np.where(y > 0, self.cdf(np.maximum(y - 1, 0), eta, theta, trials), 0.0)
+        return np.where((y == 0) & self.zero_is_absence, 0.0, self.cdf(y, eta, theta, trials))
+
+    def presence(self, eta: np.ndarray, theta: np.ndarray, trials: np.ndarray) -> np.ndarray:
+        """P(Y > absence)."""
+        return 1 - self.cdf(np.full(1, self.absence), eta, theta, trials)
+
+    @abstractmethod
+    def sample(self, eta: np.ndarray, theta: np.ndarray, trials: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+        """One draw for each cell."""
+
+
+class Bounded(Family):
+    """A response with a floor and a ceiling, whose loadings can run away."""
+
+    links: ClassVar[tuple[str, ...]] = ("probit", "logit", "cloglog")
+
+    def noise_variance(self, theta: np.ndarray, adjust: int) -> np.ndarray | float:
+        return self.link.noise_variance
+
+    def loading_scale(self) -> float | np.ndarray:
+        return float(np.sqrt(self.link.noise_variance))
+
+
+def exp_capped(eta: np.ndarray) -> np.ndarray:
+    return np.exp(np.clip(eta, -700, 700))
+
+
+def negative(y: np.ndarray, name: str) -> Violation:
+    return y < 0, f"a negative value, which family {name!r} does not allow", "Use 'gaussian' for values of either sign."

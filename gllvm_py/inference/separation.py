@@ -1,0 +1,73 @@
+"""Coefficients whose estimate is infinite, as when a species is absent from one level of a factor."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from gllvm_py._fit.curvature import Curvature
+from gllvm_py.inference.density import CellDensity
+from gllvm_py.specification import Model
+
+WEAK = 1e-3  # information about a unit change of the predictor
+NO_LOSS = 0.01
+
+
+@dataclass(frozen=True)
+class Separation:
+    """For each separated column: its coefficients' limits (0 where finite, NaN where undefined), and the projector
+    of its scaled coefficients onto the directions in which they run off."""
+
+    columns: np.ndarray
+    limits: np.ndarray
+    projectors: np.ndarray
+
+    @classmethod
+    def none(cls) -> "Separation":
+        return cls(np.empty(0, int), np.empty((0, 0)), np.empty((0, 0, 0)))
+
+    def without_runaway(self, deviations: np.ndarray) -> np.ndarray:
+        """Draws by columns by coefficients. A normal approximation means nothing in those directions."""
+        if len(self.columns):
+            deviations[:, self.columns] -= np.einsum("jab,djb->dja", self.projectors, deviations[:, self.columns])
+        return deviations
+
+
+def find_separation(
+    model: Model, x: np.ndarray, curvature: Curvature, predictor: Callable[[], np.ndarray]
+) -> Separation:
+    """Directions with next to no information are suspects; going twice as far along them at no loss convicts."""
+    problem = model.problem
+    if model.settings.penalty.slopes is not None:
+        return Separation.none()
+    design, places = problem.own_design, np.searchsorted(problem.species.local_columns, problem.own_columns)
+    whitener = np.linalg.inv(np.linalg.cholesky(design.T @ design / len(design))).T
+    information = curvature.sides[1].blocks[:, places[:, None], places] * problem.unit[:, None, None] ** 2
+    spectrum, vectors = np.linalg.eigh(whitener.T @ information @ whitener)
+    leverage = ((design @ whitener) ** 2).sum(axis=1).max()
+    suspects = np.flatnonzero(spectrum[:, 0] < WEAK * leverage)
+    if not len(suspects):
+        return Separation.none()
+    directions = whitener @ vectors[suspects]
+    reach = np.array([np.abs(design @ each).max(axis=0) for each in directions])
+    weak = spectrum[suspects] < WEAK * reach**2
+    density = CellDensity(problem.community, problem.y.T, problem.trials.T, model.family_parameters.values(x))
+    eta, coefficients = predictor()[:, suspects], x[problem.own_index[suspects]]
+    before, found = density.varying(eta, suspects).sum(axis=0), np.zeros(weak.shape, bool)
+    # A direction may be weak yet finite, so try the weakest first, then the two weakest, and so on.
+    for count in range(1, weak.sum(axis=1).max() + 1):
+        chosen = weak & (np.arange(weak.shape[1]) < count)
+        shift = design @ np.einsum("jab,jb->aj", _projectors(directions, chosen), coefficients)
+        free = density.varying(eta + shift, suspects).sum(axis=0) > before - NO_LOSS
+        convicted = free & (np.abs(shift).max(axis=0) > 2)
+        found[convicted] = chosen[convicted]
+    keep, to_raw = found.any(axis=1), model.terms.slopes.to_raw
+    projectors, sizes = _projectors(directions, found)[keep], 1 / to_raw.diagonal()
+    involved = np.abs((to_raw.T @ (directions / reach[:, None] * found[:, None])[keep]) * sizes[:, None]).max(axis=2)
+    drift = np.einsum("jab,jb->ja", projectors, coefficients[keep]) @ to_raw * sizes
+    limits = np.where(involved < 3e-3, 0.0, np.where(np.abs(drift) > 3 * involved, np.copysign(np.inf, drift), np.nan))
+    return Separation(suspects[keep], limits, projectors)
+
+
+def _projectors(directions: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    return (directions * chosen[:, None]) @ np.linalg.inv(directions)

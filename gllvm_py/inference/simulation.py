@@ -1,0 +1,43 @@
+"""New tables drawn from a fit, and quantile residuals."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy import sparse, special
+
+from gllvm_py._fit.likelihood import spans
+from gllvm_py._linalg.arrow import positive_solver
+from gllvm_py.inference.fitted import Fitted
+
+SMALLEST_TAIL = 1e-15
+
+
+def simulations(fitted: Fitted, conditional: bool, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    """Tables without end. Unless `conditional`, every random effect is drawn afresh from its fitted distribution."""
+    problem, model, priors = fitted.problem, fitted.model, []
+    for part in [] if conditional else problem.sites.components + problem.species.components:
+        structure = part.structure
+        values, _ = structure.precision(part.angle_at(fitted.x))
+        precision = sparse.csr_array((values, (structure.rows, structure.columns)), shape=(structure.size,) * 2)
+        priors.append((part.index, positive_solver(precision)))
+    while True:
+        x = fitted.x.copy()
+        if not conditional:
+            x[problem.axes.residuals] = rng.standard_normal(problem.axes.residuals.shape)
+        for index, prior in priors:
+            x[index] = prior.solve(prior.colour(rng.standard_normal(index.shape)))
+        yield model.community.apply("sample", fitted.predictor(x), fitted.theta, model.tables.trials, rng=rng)
+
+
+def dunn_smyth(fitted: Fitted, seed: int) -> np.ndarray:
+    """The normal quantile of a uniform draw between the distribution function just below and at each response."""
+    tables, community, rng = fitted.model.tables, fitted.model.community, np.random.default_rng(seed)
+    eta, residuals = fitted.predictor(fitted.x), np.empty(tables.responses.values.shape)
+    for rows in spans(len(eta), (1 << 18) // eta.shape[1]):
+        y, trials = tables.responses.values[rows], tables.trials if len(tables.trials) == 1 else tables.trials[rows]
+        below, at = (
+            community.apply(name, eta[rows], fitted.theta, trials, y=np.nan_to_num(y)) for name in ("cdf_below", "cdf")
+        )
+        uniform = np.clip(below + rng.random(y.shape) * (at - below), SMALLEST_TAIL, 1 - SMALLEST_TAIL)
+        residuals[rows] = np.where(np.isnan(y), np.nan, special.ndtri(uniform))
+    return residuals

@@ -1,0 +1,230 @@
+"""Terms and families, put together into the arrays that the fitter sees."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from gllvm_py._fit.layout import Registry, Side
+from gllvm_py._fit.problem import Axes, Problem, Shape
+from gllvm_py._fit.quadrature import product_rule
+from gllvm_py._fit.search import Settings
+from gllvm_py._fit.working import working_fit
+from gllvm_py._runtime import require_memory, thread_count
+from gllvm_py.data import suggest
+from gllvm_py.exceptions import InputError
+from gllvm_py.families import Community, FamilyOptions
+from gllvm_py.families.links import LINKS
+from gllvm_py.specification.formulas import TermReader, Terms
+from gllvm_py.specification.options import METHODS, Options
+from gllvm_py.specification.penalty import PenaltyChoice
+from gllvm_py.specification.tables import Tables, read_tables
+from gllvm_py.terms.base import Assembly, Term
+from gllvm_py.terms.dispersion import FamilyParameters
+from gllvm_py.terms.slopes import CovariateTerm
+
+
+@dataclass(frozen=True)
+class Model:
+    """`labels` names the columns of the predictor: the species, and then the presences of hurdle species."""
+
+    options: Options
+    tables: Tables
+    labels: pd.Index
+    terms: Terms
+    family_parameters: FamilyParameters
+    problem: Problem
+    penalty: PenaltyChoice
+
+    @property
+    def community(self) -> Community:
+        return self.problem.community
+
+    @cached_property
+    def covariate_terms(self) -> list[CovariateTerm]:
+        return _covariate_terms(self.terms)
+
+    @cached_property
+    def all_terms(self) -> list[Term]:
+        return [*_predictor_terms(self.terms), self.family_parameters]
+
+    @cached_property
+    def settings(self) -> Settings:
+        options, has_axes = self.options, self.problem.shape.axes > 0
+        guide = PenaltyChoice(self.penalty.loadings or "auto", self.penalty.slopes)
+        return Settings(
+            options.method,
+            self.penalty.precisions(self.community, has_axes),
+            guide.precisions(self.community, has_axes),
+            options.n_init,
+            options.starting_val == "random",
+            options.seed,
+            thread_count(options.n_jobs),
+            options.maxiter,
+            options.tol,
+        )
+
+    def has_layout_of(self, other: "Model") -> bool:
+        """Whether each place in x means the same in both."""
+        names = ("formula", "lv_formula", "randomX", "row_eff", "lvCor", "randomB", "link", "Power", "zeta_struc")
+        return (
+            self.problem.shape == other.problem.shape
+            and self.problem.start.shape == other.problem.start.shape
+            and self.tables.kinds == other.tables.kinds
+            and all(getattr(self.options, name) == getattr(other.options, name) for name in names)
+        )
+
+    def arguments(self) -> dict:
+        """Keywords of `gllvm` that give this model again."""
+        return self.options.as_dict() | self.tables.as_arguments()
+
+
+def assemble(options: Options) -> Model:
+    penalty = PenaltyChoice.read(options.penalty, options.method)
+    tables = read_tables(options)
+    community = Community(tables.kinds, tables.responses.values, tables.trials, _family_options(options))
+    _check_families(community, options)
+    species, columns = tables.responses.species, community.species_of_column
+    labels = species
+    if len(columns) > len(species):
+        labels = species.append(pd.Index([f"{name} (presence)" for name in species[columns[len(species) :]]]))
+    terms = TermReader(options, tables, columns, labels).read()
+    family_parameters, problem = _problem(options, tables, community, terms)
+    # The tables are now held in cleaned form, so the caller's own can be let go.
+    kept = Options(**options.as_dict() | dict.fromkeys(["y", "X", "TR", "data", "studyDesign", "offset", "colMat"]))
+    return Model(kept, tables, labels, terms, family_parameters, problem, penalty)
+
+
+def _family_options(options: Options) -> FamilyOptions:
+    cutoffs = FamilyOptions.cutoffs if options.zetacutoff is None else options.zetacutoff
+    if np.shape(cutoffs) != (2,) or not cutoffs[0] < cutoffs[1]:
+        raise InputError(f"zetacutoff must be a lower and an upper cut-off, such as (0, 20), not {cutoffs!r}.")
+    return FamilyOptions(options.link, options.Power, options.zeta_struc == "common", tuple(map(float, cutoffs)))  # type: ignore[arg-type]
+
+
+def _check_families(community: Community, options: Options) -> None:
+    families, link = community.families, options.link
+    for family in families:
+        if options.method == "VA" and not family.has_bound:
+            others = ", ".join(repr(method) for method in METHODS if method != "VA")
+            raise InputError(f"Family {family.name!r} has no closed form for method 'VA'. Its methods are {others}.")
+        # In a mixture, `link` is for the families that have a choice.
+        chooses = len(family.links) > 1 or not any(len(other.links) > 1 for other in families)
+        if link is not None and chooses and link not in family.links:
+            links = " or ".join(map(repr, family.links))
+            raise InputError(
+                f"Family {family.name!r} takes the link {links}, not {link!r}.{suggest(link, LINKS) * (link not in LINKS)}"
+            )
+    if options.Power is not None and not any(family.name == "tweedie" for family in families):
+        raise InputError("Power applies to family 'tweedie' only.")
+
+
+def _covariate_terms(terms: Terms) -> list[CovariateTerm]:
+    return [term for term in (terms.random_slopes, terms.community, terms.slopes) if term is not None]
+
+
+def _predictor_terms(terms: Terms) -> list[Term]:
+    ordered = (
+        terms.slopes,
+        terms.community,
+        terms.random_slopes,
+        terms.ordination,
+        terms.fixed_rows,
+        *terms.random_rows,
+    )
+    return [term for term in ordered if term is not None]
+
+
+def _problem(options: Options, tables: Tables, community: Community, terms: Terms) -> tuple[FamilyParameters, Problem]:
+    width = 0
+    for term in _covariate_terms(terms):
+        term.first_column, width = width, width + term.covariates.shape[1]
+    has_axes, has_rows = terms.ordination is not None, bool(terms.fixed_rows or terms.random_rows)
+    shape = Shape(
+        width,
+        options.num_lv_c,
+        options.unconstrained,
+        options.num_RR,
+        not options.lvCor,
+        bool(options.randomB),
+        has_axes and bool(options.quadratic),
+        has_rows,
+    )
+    n, p = len(tables.responses.sites), community.column_count
+    _check_size(options, shape, terms, n, community.species_count)
+    if terms.offset is not None:
+        offset = terms.offset[:, None] + (0 if tables.offset is None else tables.offset)
+    else:
+        offset = tables.offset
+    offset, trials = (
+        each if each is None or each.shape[1] == 1 else each[:, community.species_of_column]
+        for each in (offset, tables.trials)
+    )
+    if offset is not None and p > community.species_count:
+        offset = np.broadcast_to(offset, (len(offset), p))
+    y, own = community.encode(tables.responses.values), terms.slopes.covariates
+    working = working_fit(community, y, trials, offset, np.column_stack([own, np.ones((n, int(options.beta0com)))]))
+    unit = community.per_column(
+        lambda member: working.spread[member.columns] if member.family.name == "gaussian" else 1
+    )
+    family_parameters = FamilyParameters(community, y, working, tables.dispersion_groups)
+
+    shared_slots = shape.slots if has_rows or options.explained or options.lvCor else 0
+    site_units = np.ones(shape.first_slot + shared_slots)
+    site_units[len(site_units) - has_rows :] = np.median(unit)
+    species_units = np.ones((p, shape.first_family_column + family_parameters.natural.count))
+    species_units[:, : width + shape.axes] = unit[:, None]
+    sites, species = (
+        Side(n, len(site_units), shape.first_slot, site_units),
+        Side(p, species_units.shape[1], 0, species_units),
+    )
+    assembly = Assembly(shape, Registry(), sites, species, working, unit)
+    for each in (*_predictor_terms(terms), family_parameters):
+        each.register(assembly)
+    if terms.fixed_rows is not None:
+        for holder in (terms.slopes, terms.community):
+            if holder is not None:
+                holder.shift = terms.fixed_rows.shift
+    axes = terms.ordination.axes if terms.ordination else Axes(np.empty((p, 0), np.intp), np.empty((n, 0)))
+    return family_parameters, Problem(
+        community,
+        np.ascontiguousarray(y.T),
+        np.ascontiguousarray(trials.T),
+        None if offset is None else np.ascontiguousarray(offset.T),
+        working,
+        unit,
+        np.hstack([term.covariates for term in _covariate_terms(terms)]),
+        np.arange(terms.slopes.first_column, width),
+        terms.slopes.intercept,
+        shape,
+        sites,
+        species,
+        family_parameters.natural,
+        axes,
+        terms.fixed_rows.alias if terms.fixed_rows else None,
+        *assembly.registry.finish(),
+    )
+
+
+def _check_size(options: Options, shape: Shape, terms: Terms, n: int, p: int) -> None:
+    own = terms.slopes.covariates.shape[1]
+    if own >= n:
+        raise InputError(f"Each species would have {own} coefficients, but y has only {n} sites. Use fewer covariates.")
+    levels = terms.ordination.levels if terms.ordination else None
+    units = n if levels is None else levels.structure.size
+    most = max(min(p - (shape.residual_axes > 0), n - own - 1, units - 1), 0)
+    if shape.axes > most:
+        groups = f", {units} groups" * (levels is not None)
+        raise InputError(
+            f"{shape.axes} axes are more than the data can carry: with {n} sites{groups}, {p} species and "
+            f"{own} coefficients for each species, the most is {most}. Lower num_lv, num_lv_c or num_RR."
+        )
+    if options.method == "LA" and terms.random_slopes and (shape.random_axes or terms.random_rows):
+        raise InputError(
+            "Method 'LA' cannot cross species' random slopes with random effects of sites. Use 'QVA', 'VA' or 'EVA'."
+        )
+    layers = len(product_rule(shape.random_axes)[1]) if shape.quadratic else 1
+    site_columns, species_columns = shape.first_slot + shape.slots, shape.covariates + shape.first_slot + 3
+    blocks = 6 * (n * layers * site_columns**2 + p * species_columns**2)
+    require_memory(8 * (n * p * (layers + 1.5) + blocks), "This fit", "Use fewer axes, sites or species.")

@@ -1,0 +1,276 @@
+"""The user's tables: read, joined by label, checked against their families, and cut to what can be fitted."""
+
+import copy
+import warnings
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gllvm_py import data
+from gllvm_py.data.labels import listing
+from gllvm_py.exceptions import DataWarning, InputError
+from gllvm_py.families import FAMILIES, Family, Ordinal
+from gllvm_py.families.community import take_columns
+from gllvm_py.formula import parse_formula
+from gllvm_py.specification.options import Options
+
+OTHER_NAMES = {"nb": "negative.binomial", "negbin": "negative.binomial", "nbinom2": "negative.binomial",
+               "nbinom1": "negative.binomial1", "normal": "gaussian", "bernoulli": "binomial"}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class Tables:
+    """Every table has the sites and species of `responses`. `offset` and `trials` broadcast to them."""
+
+    responses: data.Responses
+    X: pd.DataFrame | None
+    studyDesign: pd.DataFrame | None
+    TR: pd.DataFrame | None
+    offset: np.ndarray | None
+    trials: np.ndarray
+    kinds: list[type[Family]]
+    dispersion_groups: list[Any] | None
+    phylogeny: data.Phylogeny | None
+    coordinates: dict[str, Any]
+    set_aside: pd.Index
+    dropped_sites: int
+
+    @property
+    def design_table(self) -> pd.DataFrame:
+        """Where `row_eff` and `lvCor` look: studyDesign, then X."""
+        if self.studyDesign is None or self.X is None:
+            found = self.X if self.studyDesign is None else self.studyDesign
+            return pd.DataFrame(index=self.responses.sites) if found is None else found
+        return pd.concat(
+            [self.studyDesign, self.X[self.X.columns.difference(self.studyDesign.columns, sort=False)]], axis=1
+        )
+
+    def frame(self, values: np.ndarray) -> pd.DataFrame:
+        return pd.DataFrame(values, self.responses.sites, self.responses.species, copy=False)
+
+    def as_arguments(self) -> dict[str, Any]:
+        """Arguments of `gllvm` that give these tables again."""
+        y, names = self.frame(self.responses.values), [kind.name for kind in self.kinds]
+        if self.responses.classes:
+            y = y.copy()
+            for name, labels in self.responses.classes.items():
+                y[name] = pd.Categorical.from_codes(y[name].fillna(-1).astype(int), labels, ordered=True)
+
+        def labelled(values: np.ndarray | None) -> Any:
+            if values is None or values.size == 1:
+                return None if values is None else values.item()
+            return pd.DataFrame(
+                values, y.index if len(values) > 1 else None, y.columns if values.shape[1] > 1 else None
+            )
+
+        return self.coordinates | {
+            "y": y,
+            "X": self.X,
+            "studyDesign": self.studyDesign,
+            "TR": self.TR,
+            "offset": labelled(self.offset),
+            "Ntrials": labelled(self.trials),
+            "family": names[0] if len(set(names)) == 1 else pd.Series(names, y.columns),
+            "disp_formula": None if self.dispersion_groups is None else pd.Series(self.dispersion_groups, y.columns),
+            "colMat": self.phylogeny and asdict(self.phylogeny) | {"species": y.columns},
+            "blanks": "missing",
+            **dict.fromkeys(["data", "site", "species", "response"]),
+        }
+
+
+def read_tables(options: Options) -> Tables:
+    options = _spread_long_table(options)
+    responses = data.read_responses(options.y, blanks=options.blanks)
+    X, design = (
+        None if table is None else data.align_sites(table, responses, argument=name).copy()
+        for name, table in (("X", options.X), ("studyDesign", options.studyDesign))
+    )
+    offset = None if options.offset is None else data.align_cells(options.offset, responses, argument="offset")
+    trials = _read_trials(options.Ntrials, responses)
+    kinds = _read_families(options.family, responses)
+    if not any(kind.uses_trials for kind in set(kinds)) and (trials != 1).any():
+        raise InputError("Ntrials applies to the families binomial, ZIB, ZNIB and beta.binomial only.")
+    everything, complete = responses, _complete_sites(options, X, design)
+    if complete is not None:
+        responses = responses.take(sites=complete)
+        X, design = (None if table is None else table[complete] for table in (X, design))
+        offset, trials = _rows(offset, complete), _rows(trials, complete)
+    informative = _check_values(responses, kinds, trials, options)
+    groups = _dispersion_groups(options, everything)
+    set_aside = responses.species[~informative]
+    if len(set_aside):
+        if not informative.any():
+            raise InputError("No species in y was ever seen, or varies at all: there is nothing to fit.")
+        warnings.warn(
+            f"Species that were never seen, or never vary, are set aside: {listing(set_aside)}.", DataWarning, 4
+        )
+        responses, kinds, groups = (
+            responses.take(species=informative),
+            _kept(kinds, informative),
+            _kept(groups, informative),
+        )
+        offset, trials = (
+            None if offset is None else take_columns(offset, informative),
+            take_columns(trials, informative),
+        )
+    # Unlabelled tables can only be matched by position, and so before any species is set aside.
+    whom = (
+        responses
+        if everything.has_species_labels
+        and isinstance(options.TR, pd.DataFrame)
+        and len(options.TR) != len(informative)
+        else everything
+    )
+    TR = (
+        None
+        if options.TR is None
+        else data.align_species(options.TR, whom, argument="TR").loc[responses.species].copy()
+    )
+    phylogeny = _read_phylogeny(options.colMat, responses, informative)
+    coordinates = {name: _own_copy(getattr(options, name), complete) for name in ("dist", "distLV")}
+    dropped = len(everything.sites) - len(responses.sites)
+    return Tables(responses, X, design, TR, offset, trials, kinds, groups, phylogeny, coordinates, set_aside, dropped)  # type: ignore[arg-type]
+
+
+def _spread_long_table(options: Options) -> Options:
+    if (options.y is None) == (options.data is None):
+        raise InputError(
+            "Give the responses either as y (sites by species) or as a long table in data, one of the two."
+        )
+    if options.data is None:
+        if options.site or options.species or options.response:
+            raise InputError("site, species and response name columns of a long table, which goes in as data=.")
+        return options
+    roles: dict[str, Any] = {name: getattr(options, name) for name in ("site", "species", "response")}
+    y, by_site, by_species = data.from_long(options.data, **roles, blanks=options.blanks)
+    named = [name for name in _variables(options, ()) if name not in getattr(options.X, "columns", ())]
+    of_sites = [name for name in by_site.columns if name in named]
+    of_species = [name for name in by_species.columns if name in named and name not in of_sites]
+    X, TR = options.X, options.TR
+    if of_sites:
+        X = by_site[of_sites] if X is None else by_site[of_sites].join(data.align_labels(X, y.index, argument="X"))
+        options = replace(
+            options, formula=options.formula or (None if options.X is not None or options.TR is not None else "~ 1")
+        )
+    return replace(options, y=y, X=X, TR=by_species[of_species] if of_species and TR is None else TR)
+
+
+def _variables(options: Options, columns: Any) -> list[str]:
+    texts = {name: getattr(options, name) for name in ("formula", "lv_formula", "randomX", "row_eff", "lvCor")}
+    formulas = [
+        parse_formula(text, argument=name) for name, text in texts.items() if text and text not in ("fixed", "random")
+    ]
+    return [name for formula in formulas for name in formula.variables_given(columns)]
+
+
+def _complete_sites(options: Options, X: pd.DataFrame | None, design: pd.DataFrame | None) -> np.ndarray | None:
+    """With missing="drop", the sites that have every variable that the model uses; None for all."""
+    if options.missing != "drop" or (X is None and design is None):
+        return None
+    used = _variables(options, () if X is None else X.columns)
+    takes_all = options.lv_formula is None if options.explained else options.formula is None
+    gaps = [
+        table[[name for name in table.columns if name in used or (takes_all and table is X)]].isna().any(axis=1)
+        for table in (X, design)
+        if table is not None
+    ]
+    complete = ~np.any(gaps, axis=0)
+    if not complete.any():
+        raise InputError("Every site lacks some covariate that the model uses, so missing='drop' leaves none.")
+    return None if complete.all() else complete
+
+
+def _rows(values: Any, chosen: np.ndarray) -> Any:
+    return values if values is None or len(values) == 1 else values[chosen]
+
+
+def _kept(items: Any, chosen: np.ndarray) -> Any:
+    return items and [item for item, keep in zip(items, chosen, strict=True) if keep]
+
+
+def _own_copy(given: Any, complete: np.ndarray | None) -> Any:
+    """Coordinates as the fit keeps them. Unlabelled ones, a row to a site, lose the sites that are dropped."""
+    if isinstance(given, Mapping):
+        return {name: _own_copy(each, complete) for name, each in given.items()}
+    if isinstance(given, list | tuple) and len(given) and np.ndim(given[0]) == 2:
+        return [_own_copy(each, complete) for each in given]
+    if given is None or isinstance(given, pd.DataFrame | pd.Series):
+        return copy.copy(given)
+    values = np.array(given)
+    return values[complete] if complete is not None and len(values) == len(complete) else values
+
+
+def _read_trials(given: Any, responses: data.Responses) -> np.ndarray:
+    if type(given) is int and given >= 1:
+        return np.full((1, 1), float(given))
+    trials = data.align_cells(given, responses, argument="Ntrials", vector="species")
+    if (wrong := (trials < 0) | (trials % 1 != 0)).any():
+        raise InputError(f"Ntrials must hold whole numbers that are not negative, but it has {trials[wrong][0]:g}.")
+    return trials
+
+
+def _read_families(family: Any, responses: data.Responses) -> list[type[Family]]:
+    names = data.per_species(family, responses, argument="family")
+    for name in dict.fromkeys(map(str, names)):
+        if name not in FAMILIES:
+            hint = (
+                data.suggest(OTHER_NAMES.get(name.lower(), name), FAMILIES)
+                or f" The families are {', '.join(FAMILIES)}."
+            )
+            raise InputError(f"Unknown family {name!r}.{hint}")
+    return [FAMILIES[name] for name in names]
+
+
+def _check_values(
+    responses: data.Responses, kinds: list[type[Family]], trials: np.ndarray, options: Options
+) -> np.ndarray:
+    """Refuse values outside their family's support, and return which species have something to fit."""
+    informative, distinct = np.empty(len(kinds), bool), dict.fromkeys(kinds)
+    for kind in distinct:
+        chosen = None if len(distinct) == 1 else np.array([each is kind for each in kinds])
+        own, columns = responses.take(species=chosen), slice(None) if chosen is None else chosen
+        if own.classes and kind is not Ordinal:
+            raise InputError(
+                f"Species {listing(list(own.classes))} of y hold ordered categories: use family 'ordinal'."
+            )
+        if options.zeta_struc == "common" and len({tuple(labels) for labels in own.classes.values()}) > 1:
+            raise InputError("Common cut-offs need the same ordered categories in every column of y; these differ.")
+        for bad, problem, hint in kind.violations(own.values, take_columns(trials, columns)):
+            own.refuse(bad, problem, hint)
+        informative[columns] = ~kind.uninformative(own.values)
+    return informative
+
+
+def _dispersion_groups(options: Options, responses: data.Responses) -> list[Any] | None:
+    given = options.disp_formula
+    if given is None or not isinstance(given, str):
+        return None if given is None else data.per_species(given, responses, argument="disp_formula")
+    names = list(parse_formula(given, argument="disp_formula").variables)
+    if not names:
+        return ["all"] * len(responses.species)
+    if options.TR is None or not set(names) <= set(options.TR.columns):
+        raise InputError(
+            f"disp_formula={given!r} must name columns of TR. Or give a group for each species, as a list or Series."
+        )
+    traits = data.align_species(options.TR, responses, argument="TR")[names]
+    return data.per_species(
+        traits.astype(str).agg(":".join, axis=1).mask(traits.isna().any(axis=1)), responses, argument="disp_formula"
+    )
+
+
+def _read_phylogeny(given: Any, responses: data.Responses, informative: np.ndarray) -> data.Phylogeny | None:
+    if isinstance(given, dict):  # as `Tables.as_arguments` left it
+        whole = data.Phylogeny(**{name: value for name, value in given.items() if name != "species"})
+        if (places := given["species"].get_indexer(responses.species)).min() < 0:
+            raise InputError(f"The fit's phylogeny lacks {listing(responses.species[places < 0])}. Give colMat again.")
+        if whole.dense is not None:
+            return replace(whole, dense=whole.dense[np.ix_(places, places)])
+        return replace(
+            whole, node_of_species=np.take(whole.node_of_species, places), tip_scale=np.take(whole.tip_scale, places)
+        )  # type: ignore[arg-type]
+    if isinstance(given, np.ndarray) and given.shape == (len(informative),) * 2:
+        given = given[np.ix_(informative, informative)]
+    return None if given is None else data.read_phylogeny(given, responses)
