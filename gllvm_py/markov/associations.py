@@ -49,7 +49,7 @@ def pairwise_associations(
           for it, **positive means segregation**. NaN where all random tables give a pair one score.
         - "latent_correlation", "latent_partial_correlation": from a probit `gllvm`.
     num_lv : int
-        Latent variables of that model.
+        Latent variables of that model; at most one fewer than the species are used.
     n_null : int
         Random tables for the null model.
     blanks : {None, "zero"}
@@ -160,4 +160,4 @@ def _trade(by_species: np.ndarray, rounds: int, rng: np.random.Generator) -> Non
 def _latent_correlation(y: pd.DataFrame, num_lv: int) -> np.ndarray:
     from gllvm_py.model import gllvm
 
-    return gllvm(y, family="binomial", link="probit", num_lv=num_lv).getResidualCor().to_numpy()
+    return gllvm(y, family="binomial", link="probit", num_lv=min(num_lv, y.shape[1] - 1)).getResidualCor().to_numpy()

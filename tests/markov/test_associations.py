@@ -52,3 +52,19 @@ def test_abundances_are_poisson_given_the_others():
     assert (truth.beta <= 0).all(axis=None) and truth.Y.equals((truth.counts > 0).astype(int))
     expected = np.logaddexp(0, truth.alpha["sp4"] + truth.counts @ truth.beta["sp4"]).mean()
     assert truth.counts["sp4"].mean() == pytest.approx(expected, abs=4 * np.sqrt(expected / 5000))
+
+
+def test_latent_correlations_recover_a_gradient():
+    rng, loadings = np.random.default_rng(0), np.array([1.2, 1.0, -1.0, 0.8, -0.6, 0.0])
+    y = rng.normal(size=(2000, 1)) * loadings + rng.normal(size=(2000, 6)) > 0
+    covariance = np.outer(loadings, loadings) + np.eye(6)
+    precision = np.linalg.inv(covariance)
+    tables = pairwise_associations(y, ["latent_correlation", "latent_partial_correlation"], num_lv=1)
+    for name, matrix in (("latent_correlation", covariance), ("latent_partial_correlation", -precision)):
+        expected = matrix / np.sqrt(np.outer(matrix.diagonal(), matrix.diagonal()))
+        np.testing.assert_allclose(np.triu(tables[name], 1), np.triu(expected, 1), atol=0.07)
+
+
+def test_every_method_runs_on_two_species(landscape):
+    tables = pairwise_associations(landscape.Y[["sp2", "sp4"]])
+    assert len(tables) == 6 and all(table.index.tolist() == ["sp2", "sp4"] for table in tables.values())
