@@ -1,7 +1,31 @@
 """Generalized linear latent variable models and Markov networks for community ecology."""
 
 from gllvm_py import datasets
+from gllvm_py.data import taxonomy_tree
+from gllvm_py.loading import load
+from gllvm_py.markov import (
+    Landscape,
+    MarkovNetwork,
+    MarkovResults,
+    NetworkPrior,
+    markov_network,
+    pairwise_associations,
+    simulate_landscape,
+)
 from gllvm_py.model import gllvm
 from gllvm_py.results import GLLVMResults
 
-__all__ = ["GLLVMResults", "datasets", "gllvm"]
+__all__ = [
+    "GLLVMResults",
+    "Landscape",
+    "MarkovNetwork",
+    "MarkovResults",
+    "NetworkPrior",
+    "datasets",
+    "gllvm",
+    "load",
+    "markov_network",
+    "pairwise_associations",
+    "simulate_landscape",
+    "taxonomy_tree",
+]
