@@ -14,18 +14,26 @@ from gllvm_py.markov import (
 )
 from gllvm_py.model import gllvm
 from gllvm_py.results import GLLVMResults
+from gllvm_py.selection import BootstrapResults, CrossValidation, Selection, anova, bootstrap, cross_validate, select
 
 __all__ = [
+    "BootstrapResults",
+    "CrossValidation",
     "GLLVMResults",
     "Landscape",
     "MarkovNetwork",
     "MarkovResults",
     "NetworkPrior",
+    "Selection",
+    "anova",
+    "bootstrap",
+    "cross_validate",
     "datasets",
     "gllvm",
     "load",
     "markov_network",
     "pairwise_associations",
+    "select",
     "simulate_landscape",
     "taxonomy_tree",
 ]

@@ -8,15 +8,20 @@ from gllvm_py._fit.curvature import Curvature
 from gllvm_py._fit.information import Information, sizes
 from gllvm_py._fit.laplace import Laplace
 from gllvm_py._fit.objective import Objective, Point
-from gllvm_py._fit.recentre import recentred
+from gllvm_py._fit.recentre import gauge_correction, recentred
 from gllvm_py._optimize.lbfgs import Memory, line_search
 
-ROUND_LENGTHS = (4, 7, 10, 14)
-TRUST = 2.0  # in each parameter's unit: the longest step that damped curvature takes
-LONGEST_STEP = 6.0
-NEWTON_AFTER = 45
-NEWTON_ROUND = 5
+ROUND_LENGTHS = (4, 8, 14, 22)
+LONGEST_STEP = 4.0  # in each parameter's unit; damped curvature alone takes steps of about one
+GROWING_AFTER = 60  # evaluations, after which a parameter's unit grows with it, as it may be running off
+NEWTON_AFTER = 300
+NEWTON_ROUND = 8
 ROUNDING = 1e-13
+VERDICT = 1e-3  # the largest decrement of a converged fit
+RIDGE_SLOPE, RIDGE_STEPS = 2e-5, 40  # rising this slowly for this long, a climb is only following a ridge
+RUNAWAY_VARIANCE = 1e3
+
+Solver = Callable[[np.ndarray], np.ndarray]
 
 
 class Ascent:
@@ -30,9 +35,10 @@ class Ascent:
         self.memory = Memory(len(x))
         self.point = objective(x, None, 1.0 if fresh else 1e-3)
         self.curvature: Curvature | None = None
-        self._rise = np.inf
+        self.rise, self._units = np.inf, self.problem.units
+        self._history: list[tuple[int, float]] = []
         gone, kept = sizes(self.problem)
-        # A Newton round must cost no more than some dozens of passes over the cells.
+        # A round with the whole Hessian must cost no more than some dozens of passes over the cells.
         self._newton_pays = kept > 0 and gone * kept * (kept + 400) < 3e4 * (self.problem.y.size + 2e4)
 
     def _evaluate(self, x: np.ndarray) -> Point:
@@ -41,71 +47,95 @@ class Ascent:
 
     @property
     def _slack(self) -> float:
-        return float(np.clip(1e-3 * self.decrement, 1e-11, 0.1))
+        return min(max(1e-3 * self.decrement, 1e-11), 0.1)
 
-    def run(self, tolerance: float, most_iterations: int) -> bool:
-        """Climb until the decrement is under `tolerance`; false if that was not reached."""
+    @property
+    def ran_off(self) -> bool:
+        """EVA rewards variance wherever the log-density curves upwards, and then has no maximum."""
+        if self.point.cells is None or self.objective.method != "EVA" or not self.problem.has_random_effects:
+            return False
+        peaks = self.objective.variational.likelihood.peak_variances(*self.point.cells.features)
+        return bool((peaks > RUNAWAY_VARIANCE * self.problem.unit**2).any())
+
+    def run(self, tolerance: float, most_iterations: int, enough: Callable[["Ascent"], bool] | None = None) -> None:
+        """Climb until the decrement is under `tolerance`, or no more can be done."""
         stalls = 0
-        while np.isfinite(self.point.value):
+        while np.isfinite(self.point.value) and not (self.rounds > 2 and self.ran_off):
             tolerance = max(tolerance, 10 * ROUNDING * abs(self.point.value))
             self._recentre()
             if self.objective.refine_quadrature(self.point, may_coarsen=self.rounds < 4):
                 self.point = self._evaluate(self.point.x)
-                if not np.isfinite(self.point.value):
-                    break
+                continue
             solve, length = self._preconditioner()
             fresh = float(self.point.gradient @ solve(self.point.gradient))
-            if max(fresh, self.decrement) < tolerance or (stalls and fresh < tolerance):
+            if fresh < tolerance and (self.decrement < tolerance or stalls):
                 self.decrement = fresh
-                if not self._leave_saddle():
-                    return True
-                continue
-            if self.iterations >= most_iterations or stalls > 2:
+                if self._leave_saddle():
+                    continue
+                return
+            if self.iterations >= most_iterations or stalls > 2 or self._on_ridge(fresh, tolerance):
                 self.decrement = fresh
-                break
+                return
             before = self.point.value
             stalls = 0 if self._round(solve, length, tolerance) else stalls + 1
-            self._rise, self.rounds = self.point.value - before, self.rounds + 1
+            self.rise, self.rounds = self.point.value - before, self.rounds + 1
+            self._history.append((self.iterations, self.point.value))
             self.on_round(self.point.value)
-        return False
+            if enough is not None and enough(self):
+                return
+
+    def recent_slope(self, steps: int) -> float:
+        """The rise per evaluation over at least the last `steps`."""
+        then, value = next((each for each in self._history[::-1] if each[0] <= self.iterations - steps), (-1, -np.inf))
+        return (self.point.value - value) / (self.iterations - then)
+
+    def _on_ridge(self, decrement: float, tolerance: float) -> bool:
+        return decrement < max(VERDICT, 5 * tolerance) and self.recent_slope(RIDGE_STEPS) < max(
+            RIDGE_SLOPE, tolerance / 10
+        )
 
     def _recentre(self) -> None:
-        if self.decrement < 1e-4 or self._rise < 0.02:
+        if self.decrement < 1e-4 or self.rise < 0.02:
             return
         moved = recentred(self.objective.variational, self.point)
         if moved is not None:
             trial = self._evaluate(moved)
             # The move voids what L-BFGS has learnt, so it must be worth some of a round.
-            if trial.value - self.point.value > (0.02 * self._rise if self.rounds > 2 else 0):
+            if trial.value - self.point.value > (0.02 * self.rise if self.rounds > 2 else 0):
                 self.point = trial
                 self.memory.pairs.clear()
 
-    def _preconditioner(self) -> tuple[Callable[[np.ndarray], np.ndarray], int]:
+    def _preconditioner(self) -> tuple[Solver, int]:
         variational, point = self.objective.variational, self.point
         self.curvature = None  # frees the old blocks first
-        self.curvature = Curvature(variational, point if variational is self.objective else variational(point.x))
-        units = self.problem.units
-        damping = np.abs(point.gradient) / (TRUST * units) + 1e-9 / units**2
-        if self._newton_pays and self.iterations > NEWTON_AFTER:
+        self.curvature = Curvature(variational, self.objective.for_curvature(point))
+        if self.iterations > GROWING_AFTER:
+            self._units = np.maximum(self.problem.units, 0.5 * np.abs(point.x))
+        damping = np.abs(point.gradient) / self._units + 1e-9 / self._units**2
+        if self._newton_pays and self.iterations > NEWTON_AFTER and self.rounds % 2:
             self.memory.pairs.clear()
-            return Information(self.curvature, damping + 1e-4 / units**2, []).newton_solver(), NEWTON_ROUND
+            return Information(self.curvature, damping + 1e-4 / self._units**2, []).newton_solver(), NEWTON_ROUND
+        length = ROUND_LENGTHS[min(self.rounds, len(ROUND_LENGTHS) - 1)]
+        blocks = self.curvature.block_solver(damping, move_hyper=self.rounds > 0)
         if self.rounds < 2:
             self.memory.pairs.clear()
-        length = ROUND_LENGTHS[min(self.rounds, len(ROUND_LENGTHS) - 1)]
-        return self.curvature.block_solver(damping, move_hyper=self.rounds > 0), length
+        elif (correct := gauge_correction(self.problem, point.x)) is not None:
+            return (lambda right: correct(right, blocks(right))), length
+        return blocks, length
 
-    def _round(self, solve: Callable[[np.ndarray], np.ndarray], length: int, tolerance: float) -> bool:
+    def _round(self, solve: Solver, length: int, tolerance: float) -> bool:
         """False if no step could be taken."""
         moved = False
         for _ in range(length):
             direction = self.memory.direction(self.point.gradient, solve)
             self.decrement = float(self.point.gradient @ direction)
-            if 0 <= self.decrement < tolerance and moved:
+            # Going a little further than asked usually spares a round once curvature is fresh.
+            if 0 <= self.decrement < 0.3 * tolerance and moved:
                 break
-            longest = np.abs(direction / self.problem.units).max()
+            longest = np.abs(direction / self._units).max()
             first = min(1.0 if self.memory.pairs or self.rounds > 1 else 0.7, LONGEST_STEP / (longest + 1e-300))
             noise = ROUNDING * abs(self.point.value) + (self._slack if self.point.weights else 0)
-            trial = line_search(self._evaluate, self.point, direction, first, noise)[0] if self.decrement > 0 else None
+            trial = line_search(self._evaluate, self.point, direction, first, noise) if self.decrement > 0 else None
             if trial is None:
                 self.memory.pairs.clear()
                 self.decrement = abs(self.decrement)

@@ -56,7 +56,7 @@ class Curvature:
     The fields' covariances are held fixed, except in the border, where they take `sweeps` steps towards their best.
     """
 
-    def __init__(self, objective: Objective, point: Point, sweeps: int = 2) -> None:
+    def __init__(self, objective: Objective, point: Point, sweeps: int = 1) -> None:
         self.objective, self.problem, self.point = objective, objective.problem, point
         self.features = point.details.features
         loaded = objective.load(point.x)
@@ -179,8 +179,8 @@ class Curvature:
     def _border(self, sweeps: int) -> np.ndarray:
         """Places in x by hyperparameters."""
         point, hyper, objective = self.point, self.problem.hyper, self.objective
-        border = np.empty((len(point.x), len(hyper)))
-        if len(hyper):
+        border = np.zeros((len(point.x), len(hyper)))
+        if len(hyper) and sweeps:
             base = objective(point.x, point, -1.0, sweeps) if objective.fields else point
             for place, index in enumerate(hyper):
                 moved, step = point.x.copy(), HYPER_STEP * self.problem.units[index]

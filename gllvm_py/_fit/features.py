@@ -51,11 +51,11 @@ class SiteMap:
     A quadratic predictor is not Gaussian, so each site becomes `layers` rows, at quadrature nodes of its scores.
     """
 
-    def __init__(self, problem: Problem, penalty: Penalty) -> None:
+    def __init__(self, problem: Problem, penalty: Penalty, coarse: bool) -> None:
         self.shape = shape = problem.shape
         self.sites, self.random_slots = problem.sites.rows, problem.sites.random_slots
         self.penalised = penalty.loadings is not None
-        self.nodes, self.weights = product_rule(shape.random_axes if shape.quadratic else 0)
+        self.nodes, self.weights = product_rule(shape.random_axes if shape.quadratic else 0, 3 if coarse else None)
         self.layers = len(self.weights)
         self.covariates = problem.covariates if self.layers == 1 else np.repeat(problem.covariates, self.layers, 0)
         self.covariate_products = packed_outer(self.covariates[:, : problem.species.random_slots], 2.0)

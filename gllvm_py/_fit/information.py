@@ -285,9 +285,7 @@ class Covariance:
                 part = by_column[:, span].tocsr()
                 touched = np.flatnonzero(np.diff(part.indptr))
                 through[touched] -= part[touched] @ cross
-            for a in range(block):
-                for b in range(a + 1):
-                    result[:, a, b] = result[:, b, a] = whitened[a::block].multiply(whitened[b::block]).sum(axis=1)
+            result += _gram_blocks(whitened, block)
             if system.has_shared:
                 shared = shared - whitened @ block_diagonal(system.coupling) @ system.design
         if system.has_shared:
@@ -295,3 +293,17 @@ class Covariance:
             shared = dense(shared)
             result += products(shared, system.shared.solve(shared.T).T)
         return result + products(through @ self.inverse, through)
+
+
+def _gram_blocks(matrix: sparse.csr_array, block: int) -> np.ndarray:
+    """The blocks on the diagonal of matrix @ matrix.T."""
+    count = matrix.shape[0]
+    rows = np.repeat(np.arange(count), np.diff(matrix.indptr))
+    if block == 1:
+        return np.bincount(rows, matrix.data**2, count).astype(float).reshape(-1, 1, 1)
+    # Giving each run of rows its own columns leaves only those blocks in the product.
+    columns = np.unique(rows // block * matrix.shape[1] + matrix.indices, return_inverse=True)[1]
+    apart = sparse.csr_array((matrix.data, columns, matrix.indptr), shape=(count, max(len(columns), 1)))
+    gram, result = (apart @ apart.T).tocoo(), np.zeros((count, block))
+    result[gram.row, gram.col % block] = gram.data
+    return result.reshape(-1, block, block)

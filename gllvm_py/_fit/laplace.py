@@ -8,11 +8,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from gllvm_py._fit.curvature import Curvature
 from gllvm_py._fit.field import Field, Loaded
 from gllvm_py._fit.layout import Component, constant_map
 from gllvm_py._fit.objective import Objective, Pass, Point, outside
 from gllvm_py._fit.problem import Penalty, Problem
 from gllvm_py._linalg.packed import pack_roots
+from gllvm_py._optimize.lbfgs import Memory, line_search
 from gllvm_py.covariance import Independent
 
 MOST_NEWTON_STEPS = 60
@@ -38,10 +40,42 @@ class Laplace:
             return []
         factor = constant_map(np.eye(d))
         if (scales := axes.scales) is not None:
-            factor = replace(scales, function=lambda hyper: np.diag(scales.function(hyper)))
+            factor = replace(scales, function=lambda hyper: scales.function(hyper)[..., None] * np.eye(d))
         return [
             Component(np.arange(d), Independent(n), np.arange(n), np.tile(np.eye(d), (n, 1, 1)), factor, axes.residuals)
         ]
+
+    def for_curvature(self, point: Point) -> Point:
+        return self.variational(point.x, None, 1e-3)
+
+    def for_errors(self, x: np.ndarray) -> Point:
+        """EVA at these parameters, with q at EVA's own best: its curvature then differs from LA's only slightly.
+
+        At the mode itself, where EVA still has a slope, that curvature need not even be negative.
+        """
+        eva, side = self.variational, self.problem.sides[self.side]
+        moving = np.zeros(len(x), bool)
+        moving[self.field.index] = moving[self.problem.axes.roots] = True
+        point, memory = eva(x), Memory(len(x))
+        if point.cells is None:
+            return point
+        system = Curvature(eva, point, 0).sides[self.side].system(np.where(moving, 0.01, 1e14))
+
+        def solve(right: np.ndarray) -> np.ndarray:
+            step = np.zeros(len(x))
+            step[side.index] = system.solve(right[side.index] * moving[side.index])
+            return step * moving
+
+        for _ in range(15):
+            direction = memory.direction(point.gradient, solve)
+            if not direction @ point.gradient > 1e-4:
+                break
+            trial = line_search(lambda x, near=point: eva(x, near, 1e-6), point, direction, 1.0, 0.0)  # type: ignore[misc]
+            if trial is None:
+                break
+            memory.remember(point, trial)
+            point = trial
+        return point
 
     def refine_quadrature(self, point: Point, may_coarsen: bool) -> bool:
         return False

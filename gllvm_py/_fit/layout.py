@@ -38,7 +38,10 @@ class Registry:
 
 @dataclass(frozen=True)
 class SmallMap:
-    """An array that is an analytic function of a few hyperparameters, and so can be differentiated by complex step."""
+    """An array that is an analytic function of a few hyperparameters, and so can be differentiated by complex step.
+
+    The function takes them along its argument's last axis, and keeps any axes before it.
+    """
 
     index: np.ndarray
     function: Callable[[np.ndarray], np.ndarray]
@@ -49,7 +52,7 @@ class SmallMap:
     def jacobian(self, x: np.ndarray) -> np.ndarray:
         """Hyperparameters by flattened entries."""
         steps = x[self.index] + 1e-30j * np.eye(len(self.index))
-        return np.array([self.function(step).imag.ravel() * 1e30 for step in steps])
+        return self.function(steps).imag.reshape(len(steps), -1) * 1e30 if len(steps) else np.empty((0, self(x).size))
 
     def add_slope(self, x: np.ndarray, slope: np.ndarray, gradient: np.ndarray) -> None:
         if len(self.index):

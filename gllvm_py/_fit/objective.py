@@ -51,11 +51,11 @@ def outside(x: np.ndarray) -> Point:
 
 
 class Objective:
-    """QVA, VA or EVA."""
+    """QVA, VA or EVA. A `coarse` one integrates quadratic axes with few nodes, to find its way cheaply."""
 
-    def __init__(self, problem: Problem, method: str, penalty: Penalty, threads: int) -> None:
+    def __init__(self, problem: Problem, method: str, penalty: Penalty, threads: int, coarse: bool = False) -> None:
         self.problem, self.method = problem, method
-        self.maps = SiteMap(problem, penalty), SpeciesMap(problem, penalty)
+        self.maps = SiteMap(problem, penalty, coarse), SpeciesMap(problem, penalty)
         self.likelihood = Likelihood(problem, method, self.maps[0], threads)
         self.fields = [(k, Field(group)) for k, side in enumerate(problem.sides) for group in side.groups]
         self.held = np.flatnonzero(problem.held)
@@ -64,6 +64,13 @@ class Objective:
     def variational(self) -> "Objective":
         """The objective whose curvature stands for this one's."""
         return self
+
+    def for_curvature(self, point: Point) -> Point:
+        return point
+
+    def for_errors(self, x: np.ndarray) -> Point:
+        point = self(x)
+        return self(x, point) if point.cells is not None and self.refine_quadrature(point, True) else point
 
     def load(self, x: np.ndarray) -> list[tuple[int, Loaded]]:
         return [(side, Loaded(each, x)) for side, each in self.fields]

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from gllvm_py._fit.ascent import Ascent
+from gllvm_py._fit.ascent import VERDICT, Ascent
 from gllvm_py._fit.curvature import Curvature
 from gllvm_py._fit.laplace import Laplace
 from gllvm_py._fit.objective import Objective
@@ -13,17 +13,20 @@ from gllvm_py._fit.problem import Penalty, Problem
 from gllvm_py._fit.recentre import without_alias
 from gllvm_py._fit.starts import Starts, with_fitted_variances
 
-SCREENING_TOLERANCE = 2e-3
-PRELIMINARY_TOLERANCE = 3.0
+SCREENING_TOLERANCE = 3e-3
+PRELIMINARY_TOLERANCE = 1.0
+COARSE_TOLERANCE = 0.03
+MOST_PRELIMINARY_STEPS = 100
 AGREEMENT = 0.05
-VERDICT_TOLERANCE = 1e-3
-RUNAWAY_VARIANCE = 1e3
-LARGE_TABLE = 2_000_000
+PATIENCE = 3  # a start is given up if this many rounds like its last would not bring it to the best
+MOST_SCREENING_STEPS = 300
+LARGE_TABLE = 250_000
+MOST_STARTS = 30
 
 
 @dataclass(frozen=True)
 class Settings:
-    """`penalty` is the fit's own; `guide` steadies the QVA fit from which EVA and LA start."""
+    """`penalty` is the fit's own; `guide` steadies the variational fit from which EVA and LA start."""
 
     method: str
     penalty: Penalty
@@ -63,9 +66,13 @@ class Search:
     def __init__(self, problem: Problem, settings: Settings, on_round: Callable[[float], None]) -> None:
         self.problem, self.settings, self.on_round = problem, settings, on_round
         self.objective = make_objective(problem, settings.method, settings.penalty, settings.threads)
-        # Neither EVA nor LA is a bound, and from a poor start either can run off.
-        guided = settings.method in ("EVA", "LA") and problem.shape.random_axes > 0
-        self.guide = Objective(problem, "QVA", settings.guide, settings.threads) if guided else None
+        self.guide = None
+        if settings.method in ("EVA", "LA") and problem.shape.random_axes:
+            # Neither is a bound, and from a poor start either can run off.
+            method = "VA" if all(family.has_bound for family in problem.community.families) else "QVA"
+            self.guide = Objective(problem, method, settings.guide, settings.threads)
+        elif problem.shape.quadratic and problem.shape.random_axes:
+            self.guide = Objective(problem, settings.method, settings.penalty, settings.threads, coarse=True)
         self.starts = Starts(problem, settings.seed)
         self.values: list[float] = []
         self.best: Ascent | None = None
@@ -74,41 +81,38 @@ class Search:
     def run(self, given: Callable[[Starts], np.ndarray] | None = None, exact: bool = False) -> Solution:
         """`given` makes the first start; if `exact`, it is an optimum of a problem like this one."""
         settings = self.settings
-        single = settings.n_init == 1 or (settings.n_init is None and not self.problem.shape.axes)
+        single = settings.n_init == 1 or not self.problem.shape.axes
         tolerance = settings.tol if single else max(settings.tol, SCREENING_TOLERANCE)
         for x in self._starts(given):
             self._climb(x, tolerance, exact and not self.values)
             if single or self._enough():
                 break
         assert self.best is not None
-        if not single and np.isfinite(self.best.point.value):
-            before, place = self.best.iterations, int(np.argmax(self.values))
-            self.best = self._resumed(self.best)
-            self.best.run(settings.tol, self.best.iterations + settings.maxiter)
-            self.iterations += self.best.iterations - before
-            self.values[place] = self._standing(self.best)
+        if not single and max(self.values) > -np.inf:
+            self._finish(self.best)
         return self._solution(self.best)
 
-    def _resumed(self, ascent: Ascent) -> Ascent:
-        """Later starts have left their own quadrature rules in the objective."""
-        if self.objective.refine_quadrature(ascent.point, may_coarsen=True):
-            ascent.point = self.objective(ascent.point.x, ascent.point)
-        return ascent
+    def _finish(self, best: Ascent) -> None:
+        before, place = best.iterations, int(np.argmax(self.values))
+        # Later starts have left their own quadrature rules in the objective.
+        if self.objective.refine_quadrature(best.point, may_coarsen=True):
+            best.point = self.objective(best.point.x, best.point)
+        best.run(self.settings.tol, before + self.settings.maxiter)
+        self.iterations += best.iterations - before
+        self.values[place] = -np.inf if best.ran_off else float(best.point.value)
 
     def _starts(self, given: Callable[[Starts], np.ndarray] | None) -> Iterator[np.ndarray]:
         starts = self.starts
         if given is not None:
             yield given(starts)
         if not (self.settings.random_first and self.problem.shape.axes):
-            yield starts.leading(standardised=False)
-        while not self.problem.shape.axes:
-            yield starts.leading(standardised=False)
+            yield starts.leading()
         yield starts.random()
-        yield starts.leading(standardised=True)
+        yield starts.random()
         while True:
             yield starts.random()
             if self.best is not None and np.isfinite(self.best.point.value):
-                yield starts.jolted(self.best.point.x, 0.5)
+                yield starts.jolted(self.best.point.x)
 
     def _climb(self, x: np.ndarray, tolerance: float, exact: bool) -> None:
         first = self.objective.variational if self.guide is None else self.guide
@@ -117,46 +121,47 @@ class Search:
             x = with_fitted_variances(first, x)
             if self.guide is not None:
                 preliminary = Ascent(self.guide, x, self.on_round)
-                preliminary.run(PRELIMINARY_TOLERANCE, self.settings.maxiter)
+                coarse = self.problem.shape.quadratic
+                preliminary.run(COARSE_TOLERANCE if coarse else PRELIMINARY_TOLERANCE, MOST_PRELIMINARY_STEPS)
                 x, self.iterations = preliminary.point.x, self.iterations + preliminary.iterations
         ascent = Ascent(self.objective, x, self.on_round, fresh=self.guide is None and not exact)
-        ascent.run(tolerance, self.settings.maxiter)
+        if tolerance == self.settings.tol:
+            ascent.run(tolerance, self.settings.maxiter)
+        else:
+            ascent.run(tolerance, min(self.settings.maxiter, MOST_SCREENING_STEPS), self._screened)
         self.iterations += ascent.iterations
-        self.values.append(self._standing(ascent))
+        self.values.append(-np.inf if ascent.ran_off else float(ascent.point.value))
         if self.best is None or self.values[-1] > max(self.values[:-1]):
             self.best = ascent
 
-    def _standing(self, ascent: Ascent) -> float:
-        return -np.inf if self._ran_off(ascent) else float(ascent.point.value)
-
-    def _ran_off(self, ascent: Ascent) -> bool:
-        if ascent.point.cells is None:
-            return True
-        if self.settings.method != "EVA" or not self.problem.has_random_effects:
-            return False
-        peaks = self.objective.variational.likelihood.peak_variances(*ascent.point.cells.features)
-        return bool((peaks > RUNAWAY_VARIANCE * self.problem.unit**2).any())
+    def _screened(self, ascent: Ascent) -> bool:
+        """Whether a climb has shown how it ranks."""
+        lag, pace = max(self.values, default=-np.inf) - ascent.point.value, max(ascent.rise, ascent.decrement)
+        return ascent.rounds > 2 and (lag > 0.5 + PATIENCE * pace or pace < AGREEMENT / 4)
 
     def _enough(self) -> bool:
-        """Stop once starts agree: the more different optima have been seen, the more evidence it takes."""
+        """Stop when starts all agree, or seldom end anywhere new: few are alone at their optimum."""
         values = np.array(self.values)
         if self.settings.n_init is not None:
             return len(values) >= self.settings.n_init
-        agreeing = values > values.max() - AGREEMENT
-        large = self.problem.y.size > LARGE_TABLE
-        if agreeing.all():
-            return len(values) >= (2 if large else 3)
-        if large:
-            return agreeing.sum() >= 2 or len(values) >= 4
-        return (agreeing.sum() >= 3 and len(values) >= 10) or len(values) >= 30
+        if not np.isfinite(values).any():
+            return len(values) >= 3
+        lags, large = np.minimum(values.max() - values, 1e100), self.problem.y.size > LARGE_TABLE
+        if (lags < AGREEMENT).all():
+            return len(values) >= (2 if large else 6 if self.starts.has_rivals else 3)
+        if large or len(values) * self.problem.y.size > LARGE_TABLE:
+            return (lags < AGREEMENT).sum() >= (2 if large else 3) or len(values) >= (4 if large else 16)
+        alone = (np.abs(lags - lags[:, None]) < AGREEMENT + 0.1 * lags).sum(axis=0) == 1
+        settled = len(values) >= 8 and alone.mean() < 0.13 and (lags < AGREEMENT).sum() >= 3
+        return settled or len(values) >= MOST_STARTS
 
     def _solution(self, ascent: Ascent) -> Solution:
         point, failure = ascent.point, ""
         if point.cells is None:
             failure = "the objective was not finite from any start"
-        elif self._ran_off(ascent):
+        elif ascent.ran_off:
             failure = "EVA ran off: its expansion is no bound, and has no finite maximum here. Use method='QVA'"
-        elif not ascent.decrement < max(VERDICT_TOLERANCE, 10 * self.settings.tol, 1e-11 * abs(point.value)):
+        elif not ascent.decrement < max(VERDICT, 10 * self.settings.tol, 1e-11 * abs(point.value)):
             failure = (
                 f"after {ascent.iterations} steps the gradient still promises a rise of {ascent.decrement / 2:.2g}"
             )

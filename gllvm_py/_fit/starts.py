@@ -16,12 +16,34 @@ SCORE_PRECISION = 5.0
 
 
 class Starts:
-    """Scores come from the residuals of working responses on the covariates, and loadings by regression on them."""
+    """Scores come from the residuals of working responses on the covariates, and loadings by regression on them.
+
+    Where row effects or random slopes compete with the axes for the same pattern, optima differ in which takes it.
+    So starts alternate between residuals with that pattern left in and taken out.
+    """
 
     def __init__(self, problem: Problem, seed: int) -> None:
-        self.problem, self.rng = problem, np.random.default_rng(seed)
-        self.residuals = problem.working.residuals
+        self.problem, self.rng, self.count = problem, np.random.default_rng(seed), 0
+        self.residuals, self.left_in = problem.working.residuals, False
         self.sizes = np.sqrt(np.einsum("ij,ij->j", self.residuals, self.residuals, dtype=float)) + 1e-30
+
+    @cached_property
+    def _adjusted(self) -> np.ndarray:
+        problem, residuals = self.problem, self.problem.working.residuals
+        if len(problem.own_columns) < problem.covariates.shape[1]:
+            basis = linalg.orth(problem.covariates).astype(np.float32)
+            residuals = residuals - basis @ (basis.T @ residuals)
+        return residuals - residuals.mean(axis=1, keepdims=True) if problem.shape.row_effect else residuals
+
+    @property
+    def has_rivals(self) -> bool:
+        """Whether axes compete with other random terms, or with each other for their own parameters."""
+        return any(side.groups for side in self.problem.sides) or self.problem.shape.quadratic
+
+    def _alternate(self) -> None:
+        self.count += 1
+        self.left_in = self.count % 4 in (2, 3)
+        self.residuals = self.problem.working.residuals if self.left_in else self._adjusted
 
     @cached_property
     def _canonical_places(self) -> np.ndarray:
@@ -34,12 +56,19 @@ class Starts:
     def _noise(self, axes: int) -> np.ndarray:
         return self.rng.standard_normal((len(self.sizes), axes))[self._canonical_places]
 
-    def leading(self, standardised: bool) -> np.ndarray:
+    def _by_uniqueness(self) -> np.ndarray:
+        """Residuals over the SD that leading axes leave of them, as in factor analysis."""
+        standardised = self.residuals / np.float32(self.sizes)
+        common = _leading_vectors(standardised, min(self.problem.shape.axes + 3, min(standardised.shape) - 1))
+        return standardised / np.float32(np.sqrt(np.maximum(1 - ((common.T @ standardised) ** 2).sum(axis=0), 0.02)))
+
+    def leading(self) -> np.ndarray:
         """From the leading singular vectors."""
         shape = self.problem.shape
         if not shape.axes:
             return self.problem.start.copy()
-        residuals = self.residuals / np.float32(self.sizes if standardised else self.problem.unit)
+        self._alternate()
+        residuals = self.residuals if (self.problem.unit == 1).all() else self._by_uniqueness()
         scores = np.empty((len(residuals), shape.axes))
         if len(explained := shape.explained_axes):
             basis = np.linalg.qr(self.problem.axes.covariates)[0]
@@ -64,22 +93,32 @@ class Starts:
         order = np.r_[shape.explained_axes, shape.concurrent : shape.residual_axes]
         return self.from_scores(scores[:, np.argsort(order)])
 
+    def _projection(self) -> np.ndarray:
+        return self.residuals @ np.float32(self._noise(self.problem.shape.axes) / self.sizes[:, None])
+
     def random(self) -> np.ndarray:
         """From a random projection."""
-        return self.from_scores(self.residuals @ np.float32(self._noise(self.problem.shape.axes) / self.sizes[:, None]))
+        self._alternate()
+        return self.from_scores(self._projection())
 
-    def jolted(self, x: np.ndarray, strength: float) -> np.ndarray:
+    def jolted(self, x: np.ndarray) -> np.ndarray:
         """From the scores at x, mixed with a random projection of what they leave unexplained."""
-        axes = self.problem.shape.axes
-        scores = _whitened(self.problem.scores(x)[:, :axes], keep_axes=self.problem.shape.quadratic)
-        noise = self.residuals @ np.float32(self._noise(axes) / self.sizes[:, None])
+        self._alternate()
+        shape = self.problem.shape
+        scores, noise = (
+            _whitened(self.problem.scores(x)[:, : shape.axes], keep_axes=shape.quadratic),
+            self._projection(),
+        )
         noise = _whitened(noise - scores @ np.linalg.lstsq(scores, noise)[0])
-        return self.from_scores(scores + strength * noise)
+        return self.from_scores(scores + self.rng.uniform(0.2, 1.0) * noise)
 
     def from_scores(self, scores: np.ndarray) -> np.ndarray:
         problem, x = self.problem, self.problem.start.copy()
         shape, axes, scores = problem.shape, problem.axes, _whitened(scores, keep_axes=problem.shape.quadratic)
         rest = scores.copy()
+        for part in problem.sites.components + problem.species.components if self.left_in else ():
+            if part.column_scales is not None and not any(part is own for own in axes.correlated):
+                x[np.concatenate(part.column_scales)] = 0.1 * problem.start[np.concatenate(part.column_scales)]
         if len(explained := shape.explained_axes):
             if axes.coefficients is not None:
                 x[axes.coefficients] = np.linalg.lstsq(axes.covariates, scores[:, explained])[0]

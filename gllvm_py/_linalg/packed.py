@@ -35,8 +35,11 @@ def unpack(packed: np.ndarray, order: int) -> np.ndarray:
 
 def pack_roots(covariances: np.ndarray) -> np.ndarray:
     """The Cholesky parameters from which the kernel `gaussian_moments` rebuilds these covariances."""
-    roots = np.linalg.cholesky(covariances)
-    axes = np.arange(roots.shape[-1])
+    axes = np.arange(covariances.shape[-1])
+    # The ridge is for covariances that rounding has left singular.
+    roots = np.linalg.cholesky(
+        covariances + 1e-14 * covariances.trace(axis1=1, axis2=2)[:, None, None] * np.eye(len(axes))
+    )
     diagonal = roots[:, axes, axes]
     roots /= diagonal[:, None, :]
     roots[:, axes, axes] = np.log(diagonal)

@@ -50,14 +50,14 @@ class Memory:
 
 def line_search(
     evaluate: Callable[[np.ndarray], AnyPoint], start: AnyPoint, direction: np.ndarray, length: float, noise: float
-) -> tuple[AnyPoint | None, float]:
-    """Backtrack until the value has risen enough; a fall within `noise` is a tie. Returns the point and the length."""
+) -> AnyPoint | None:
+    """Backtrack until the value has risen enough; a fall within `noise` is a tie."""
     slope = ddot(start.gradient, direction)
     for _ in range(MOST_BACKTRACKS):
         trial = evaluate(start.x + length * direction)
         rise = trial.value - start.value
         if rise >= SUFFICIENT_RISE * length * slope - noise:
-            return trial, length
+            return trial
         # The peak of the parabola through what is known, kept within safe limits.
         length *= min(max(0.5 * length * slope / (length * slope - rise), 0.15), 0.6)
-    return None, 0.0
+    return None

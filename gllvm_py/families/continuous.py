@@ -7,10 +7,7 @@ from scipy import special
 
 from gllvm_py._kernels import best_build
 from gllvm_py.families.base import Density, Family, Rule, Violation, exp_capped, negative
-from gllvm_py.families.parameters import POSITIVE, TWEEDIE_POWER, UNBOUNDED, Parameter, at_least
-
-# Latent variables can fit one species perfectly (a Heywood case); its SD stops at this share of where it began.
-LEAST_SD_SHARE = 0.01
+from gllvm_py.families.parameters import POSITIVE, TWEEDIE_POWER, UNBOUNDED, Parameter, room
 
 
 class Gaussian(Family):
@@ -31,7 +28,7 @@ class Gaussian(Family):
         return Rule.PLUG_IN if method == "exact" else Rule.CLOSED_FORM
 
     def parameters(self, y: np.ndarray, spread: np.ndarray) -> list[Parameter]:
-        return [Parameter("phi", at_least(LEAST_SD_SHARE * spread), 0.8 * spread)]
+        return [Parameter("phi", POSITIVE, 0.8 * spread, limit=(spread / np.sqrt(room((y == y).sum(axis=0))), 1))]
 
     def noise_variance(self, theta: np.ndarray, adjust: int) -> np.ndarray | float:
         return theta[:, 0] ** 2
@@ -61,7 +58,8 @@ class Gamma(Family):
         yield y == 0, f"a zero, which family {cls.name!r} does not allow", "Use 'tweedie' for amounts with zeros."
 
     def parameters(self, y: np.ndarray, spread: np.ndarray) -> list[Parameter]:
-        return [Parameter("phi", POSITIVE, np.clip(1.5 / spread**2, 0.3, 1e4))]
+        shape = np.clip(1.5 / spread**2, 0.3, 1e8)
+        return [Parameter("phi", POSITIVE, shape, limit=(shape * room((y > 0).sum(axis=0)), -1))]
 
     def working_response(self, y: np.ndarray, trials: np.ndarray) -> np.ndarray:
         return np.log(y)
@@ -96,9 +94,11 @@ class Tweedie(Family):
     def parameters(self, y: np.ndarray, spread: np.ndarray) -> list[Parameter]:
         given = self.options.power
         power, mean = given or 1.5, np.nanmean(y, axis=0)
-        dispersion = np.clip(0.5 * np.nanvar(y, axis=0) / mean**2, 0.01, None) * mean ** (2 - power)
+        relative = np.clip(0.5 * np.nanvar(y, axis=0) / mean**2, 1e-4, None)
+        # The floor must leave room for any power, and phi's unit depends on it.
+        floor = 0.01 * np.minimum(relative, spread**2) * (mean ** (2 - given) if given else np.minimum(mean, 1))
         return [
-            Parameter("phi", POSITIVE, dispersion),
+            Parameter("phi", POSITIVE, relative * mean ** (2 - power), limit=(floor / room((y > 0).sum(axis=0)), 1)),
             Parameter("Power", UNBOUNDED, given, "species", held=True)
             if given
             else Parameter("Power", TWEEDIE_POWER, power, "common"),

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import special
 
 from gllvm_py.families.base import Bounded, Cells, Density, FamilyOptions, Piece, Rule, Violation, negative
-from gllvm_py.families.parameters import POSITIVE, UNBOUNDED, Parameter
+from gllvm_py.families.parameters import POSITIVE, UNBOUNDED, Parameter, room
 from gllvm_py.families.trials import beta_shapes, shrunk_link
 
 FAR_CUTOFF = 20.0
@@ -33,7 +33,8 @@ class Beta(Bounded):
         inner = np.ma.masked_array(y, ~((y > 0) & (y < 1)))
         mean, variance = inner.mean(axis=0).filled(0.5), inner.var(axis=0).filled(0.0)
         precision = mean * (1 - mean) / np.maximum(variance, 0.25 * np.minimum(mean, 1 - mean) ** 2)
-        return [Parameter("phi", POSITIVE, np.clip(precision, 2, 1e3), held=inner.count(axis=0) == 0)]
+        precision, seen = np.maximum(precision, 2), inner.count(axis=0)
+        return [Parameter("phi", POSITIVE, precision, held=seen == 0, limit=(precision * room(seen), -1))]
 
     def noise_variance(self, theta: np.ndarray, adjust: int) -> np.ndarray | float:
         return 0.0

@@ -47,17 +47,26 @@ TWEEDIE_POWER = Transform(
 )
 
 
-def at_least(floor: np.ndarray) -> Transform:
-    """For a scale that the likelihood may drive to zero, where the model is singular."""
+def up_to(limit: np.ndarray, sign: int) -> Transform:
+    """For a scale that has a floor (`sign` 1) or a ceiling (-1), past which the likelihood can grow without end."""
 
     def natural(raw: np.ndarray) -> ValueAndSlope:
-        return floor * (1 + 100 * np.sinh(raw) ** 2), floor * 100 * np.sinh(2 * raw)
+        value = limit * np.cosh(raw) ** (2.0 * sign)
+        return value, 2 * sign * value * np.tanh(raw)
 
     return Transform(
         natural,
-        lambda value: np.arcsinh(np.sqrt(np.maximum(value / floor - 1, 1.0) / 100)),
-        lambda value: value < floor * 1.01,
+        lambda value: np.arccosh(np.sqrt(np.maximum((value / limit) ** sign, 1.1))),
+        lambda value: np.abs(np.log(value / limit)) < 1e-3,
     )
+
+
+def room(values_seen: np.ndarray) -> np.ndarray:
+    """How many times smaller than its start a variance may become.
+
+    A predictor can pass through a few values exactly, so a species with few of them gets little room.
+    """
+    return np.minimum(10 * np.maximum(values_seen, 1) ** 1.5, 1e4)
 
 
 def as_is(value: np.ndarray) -> ValueAndSlope:
@@ -77,7 +86,8 @@ class Parameter:
     """One parameter of a family, with a value for each of its columns.
 
     `sharing` is "group" where `disp_formula` applies. Columns marked in `held` keep their start.
-    `report` maps the kernel's value to the one that users see.
+    `report` maps the kernel's value to the one that users see. A `limit`, with its sign, replaces the transform
+    by `up_to`.
     """
 
     block: str
@@ -87,3 +97,4 @@ class Parameter:
     held: bool | np.ndarray = False
     term: str | list[str] = ""
     report: Callable[[np.ndarray], ValueAndSlope] = as_is
+    limit: tuple[np.ndarray, int] | None = None

@@ -8,6 +8,14 @@ from gllvm_py.families import Community
 from gllvm_py.families.community import take_columns
 
 
+def species_sums(community: Community, cells: np.ndarray) -> np.ndarray:
+    """Sites by species, from sites by columns: a hurdle's two parts are added."""
+    count = community.species_count
+    sums = cells[:, :count].astype(float)
+    sums[:, community.species_of_column[count:]] += cells[:, count:]
+    return sums
+
+
 class CellDensity:
     """For fixed responses (sites by columns, encoded, NaN to skip) and family parameters."""
 

@@ -16,7 +16,7 @@ from gllvm_py.specification import Model
 from gllvm_py.terms.base import Estimates, jacobian_of
 from gllvm_py.terms.reported_axes import ReportedAxes
 
-BORDER_SWEEPS = 5
+BORDER_SWEEPS = 4
 NO_INFORMATION = 1e4  # a standard error this many units wide means that the data say nothing
 
 
@@ -56,14 +56,12 @@ class Fitted:
 
     def _fresh_curvature(self) -> Curvature:
         settings = self.model.settings
-        objective = make_objective(self.problem, settings.method, settings.penalty, settings.threads).variational
+        objective = make_objective(self.problem, settings.method, settings.penalty, settings.threads)
         with np.errstate(all="ignore"), serial_blas():
-            point = objective(self.x)
+            point = objective.for_errors(self.x)
             if point.cells is None:
                 raise GllvmError("This fit failed before it reached a finite objective, so it has no standard errors.")
-            if objective.refine_quadrature(point, may_coarsen=True):
-                point = objective(self.x, point)
-            return Curvature(objective, point, BORDER_SWEEPS)
+            return Curvature(objective.variational, point, BORDER_SWEEPS)
 
     @cached_property
     def _curvature(self) -> Curvature:
@@ -78,8 +76,8 @@ class Fitted:
     @cached_property
     def covariance(self) -> Covariance:
         curvature = self._curvature
-        # The optimiser's last curvature serves, unless x has moved since or its border was only rough.
-        rough = curvature.objective.fields and len(self.problem.hyper)
+        # The optimiser's last curvature serves, unless x has moved since or it was only rough.
+        rough = self.model.options.method == "LA" or (curvature.objective.fields and len(self.problem.hyper))
         if self.solution.curvature is not None and (self.problem.alias is not None or rough):
             curvature = self._fresh_curvature()
         gauges = [gauge for term in self.model.all_terms for gauge in term.gauges(self.x)]

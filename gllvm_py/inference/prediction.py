@@ -1,5 +1,7 @@
 """Predictions for the fitted sites, new sites and new species."""
 
+import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,18 +11,21 @@ import pandas as pd
 from gllvm_py import data
 from gllvm_py._fit.likelihood import spans
 from gllvm_py.data.join import match_labels, species_of
-from gllvm_py.data.labels import is_default
-from gllvm_py.exceptions import InputError
-from gllvm_py.families import Ordinal
+from gllvm_py.data.labels import is_default, listing
+from gllvm_py.exceptions import DataWarning, InputError
+from gllvm_py.families import Family, Ordinal
 from gllvm_py.families.community import take_columns
-from gllvm_py.inference.density import CellDensity
+from gllvm_py.inference.density import CellDensity, species_sums
 from gllvm_py.inference.fitted import Fitted
 from gllvm_py.inference.latent import Latent, Layers, cell_layers
+from gllvm_py.specification import Model
 from gllvm_py.specification.options import choose
-from gllvm_py.terms.base import NewSites
+from gllvm_py.specification.tables import _read_trials
+from gllvm_py.terms.base import NewSites, SlotPredictor
+from gllvm_py.terms.groups import SPATIAL, Levels
 
 TYPES = ("response", "link", "presence", "richness", "class", "probabilities")
-CHUNK_CELLS = 1 << 17
+BLOCK_CELLS = 1 << 18
 
 
 @dataclass(frozen=True)
@@ -37,203 +42,143 @@ class Request:
     level: int = 1
 
 
+@dataclass(frozen=True)
+class Block:
+    """A run of sites with their designs replayed. `slot_terms` is None for fitted sites."""
+
+    rows: slice
+    covariates: np.ndarray
+    offset: np.ndarray | float
+    trials: np.ndarray
+    slot_terms: list[SlotPredictor] | None
+
+
+def bar_levels(model: Model) -> list[Levels]:
+    """The levels of `lvCor` and of each random row term."""
+    return [term.levels for term in (model.terms.ordination, *model.terms.random_rows) if term and term.levels]
+
+
+def is_kriged(levels: Levels) -> bool:
+    return levels.grouping is not None and levels.bar is not None and levels.bar.structure in SPATIAL
+
+
+def take_rows(cells: np.ndarray, rows: slice | np.ndarray) -> np.ndarray:
+    """Rows of a table that may be one row standing for all."""
+    return cells if len(cells) == 1 else cells[rows]
+
+
 class Prediction:
-    """A request with its designs replayed, to be evaluated at the estimates or at draws of them."""
+    """A checked request, to be evaluated a block of sites at a time, at the estimates or at draws of them."""
 
     def __init__(self, fitted: Fitted, request: Request) -> None:
+        self.fitted, self.request, self.model, self.community = fitted, request, fitted.model, fitted.model.community
+        self._check(request)
+        given = None
+        if request.given is not None:
+            given = data.read_responses(request.given, argument="given", blanks="missing")
+        self.table = None if given is None else pd.DataFrame(index=given.sites)
+        if request.X is not None:
+            self.table = data.as_table(request.X, argument="X")
+        self.sites = self.model.tables.responses.sites if self.table is None else self.table.index
+        self.offset, self.trials = self._read_offset(), self._read_trials()
+        self.coordinates = self._read_coordinates()
+        self.given = None if given is None else self._read_given(given)
+        self.traits = None if request.TR is None else self._read_traits()
+        self.columns = self._columns()
+
+    def _check(self, request: Request) -> None:
         choose("type", request.type, TYPES)
         choose("level", request.level, (0, 1))
-        self.fitted, self.request, self.model = fitted, request, fitted.model
-        self.community, problem = self.model.community, fitted.problem
-        self.is_new = request.X is not None or request.given is not None
-        if request.type in ("class", "probabilities") and not isinstance(self.community.families[0], Ordinal):
+        families = self.community.families
+        if request.type in ("class", "probabilities") and not all(isinstance(each, Ordinal) for each in families):
             raise InputError(
-                f"type={request.type!r} is for family 'ordinal'. For presence-absence, use type='presence'."
+                f"type={request.type!r} needs every species to be ordinal. For presence-absence, use type='presence'."
             )
-        if request.type in ("class", "probabilities") and len(self.community.members) > 1:
-            raise InputError(f"type={request.type!r} needs every species to be ordinal.")
-        self.given: np.ndarray | None = None
-        if self.is_new:
-            self._replay(request)
-        else:
-            self.sites, self.covariates = self.model.tables.responses.sites, problem.covariates
-            self.offset = None if problem.offset is None else problem.offset.T
-            self.trials = self.model.tables.trials
-            if request.offset is not None:
-                before = self.model.tables.offset
-                change = self._cells(request.offset, "offset") - (0 if before is None else before)
-                self.offset = take_columns(change, self.community.species_of_column) + (
-                    0 if self.offset is None else self.offset
-                )
-        if request.Ntrials is not None:
-            self.trials = self._cells(request.Ntrials, "Ntrials", "species")
-        self.traits = None if request.TR is None else self._new_species(request.TR)
+        if request.type in ("presence", "richness") and not all(each.zero_is_absence for each in families):
+            name = next(each.name for each in families if not each.zero_is_absence)
+            raise InputError(f"Family {name!r} has no absences, so type={request.type!r} does not apply.")
+        if request.given is not None and request.level == 0:
+            raise InputError("given= informs the latent variables that level=0 sets to zero. Use one of the two.")
+        if request.Ntrials is not None and not any(each.uses_trials for each in families):
+            raise InputError("Ntrials applies to the families binomial, ZIB, ZNIB and beta.binomial only.")
 
-    def _replay(self, request: Request) -> None:
-        terms, tables = self.model.terms, self.model.tables
-        given = (
-            None if request.given is None else data.read_responses(request.given, argument="given", blanks="missing")
-        )
-        table = (
-            pd.DataFrame(index=given.sites) if given and request.X is None else data.as_table(request.X, argument="X")
-        )
-        self.sites, new = table.index, NewSites(table, request.coords)
-        self.covariates = np.hstack([term.new_covariates(new) for term in self.model.covariate_terms])
-        self.slot_terms = [
-            term.predictor(new) for term in (terms.ordination, terms.fixed_rows, *terms.random_rows) if term
-        ]
-        if request.level == 0:
-            blind = NewSites(table.drop(columns=self._grouping_only(table)))
-            self.slot_terms = [term.predictor(blind) for term in (terms.ordination, terms.fixed_rows) if term]
-        if request.offset is None and tables.offset is not None and len(tables.offset) > 1:
+    @property
+    def _target(self) -> data.Responses:
+        """An empty table of the sites to predict, to which other tables are joined."""
+        responses = self.model.tables.responses
+        shaped = np.broadcast_to(0.0, (len(self.sites), len(responses.species)))
+        labelled = not is_default(self.sites)
+        owner = "y" if self.table is None else "X"
+        return replace(responses, values=shaped, sites=self.sites, has_site_labels=labelled, bare=False, argument=owner)
+
+    def _read_offset(self) -> np.ndarray:
+        """By species, without the formulas' own offsets."""
+        fitted = self.model.tables.offset
+        if self.request.offset is not None:
+            return data.align_cells(self.request.offset, self._target, argument="offset")
+        if self.table is not None and fitted is not None and np.ptp(fitted, axis=0).any():
             raise InputError(
                 "The model was fitted with an offset, so new sites need one too. Pass offset= (0 for unit effort)."
             )
-        offset = tables.offset if request.offset is None else self._cells(request.offset, "offset")
-        if new.offsets:
-            offset = np.sum(new.offsets, axis=0)[:, None] + (0 if offset is None else offset)
-        self.offset = None if offset is None else take_columns(offset, self.community.species_of_column)
-        self.trials = tables.trials
-        if len(tables.trials) > 1 and request.Ntrials is None and (request.type != "link" or given):
+        return np.zeros((1, 1)) if fitted is None else fitted if self.table is None else fitted[:1]
+
+    def _read_trials(self) -> np.ndarray:
+        request, fitted = self.request, self.model.tables.trials
+        if request.Ntrials is not None:
+            return _read_trials(request.Ntrials, self._target)
+        if self.table is None:
+            return fitted
+        if np.ptp(fitted, axis=0).any() and (request.type != "link" or request.given is not None):
             raise InputError("The number of trials varied between sites, so new sites need Ntrials= too.")
-        if given is not None:
-            trials = tables.trials if request.Ntrials is None else self._cells(request.Ntrials, "Ntrials", "species")
-            self.given = self._read_given(given, trials)
+        return fitted[:1]
 
-    def _grouping_only(self, table: pd.DataFrame) -> list[str]:
-        ordination = self.model.terms.ordination
-        grouping = ordination.levels.grouping if ordination and ordination.levels else None
-        designs = [*(ordination.environment.designs if ordination and ordination.environment else [])]
-        designs += [rows.design] if (rows := self.model.terms.fixed_rows) and rows.design else []
-        used = {name for design in designs for name in design.variables}
-        return [name for name in (grouping.groups if grouping else ()) if name in table.columns and name not in used]
+    def _read_coordinates(self) -> dict[str, pd.DataFrame]:
+        """For each spatial term, a row for each new site."""
+        if self.request.coords is None:
+            return {}
+        spatial = list(filter(is_kriged, bar_levels(self.model)))
+        if not spatial:
+            raise InputError("coords places new sites for corExp or corMatern between groups; this model has neither.")
+        if self.table is None:
+            raise InputError("coords places new sites, so it needs X too: pd.DataFrame(index=coords.index) will do.")
+        return {levels.name: _site_coordinates(levels, self.request.coords, self.table) for levels in spatial}
 
-    def _cells(self, value: Any, argument: str, vector: str = "sites") -> np.ndarray:
-        responses = self.model.tables.responses
-        shaped = np.broadcast_to(0.0, (len(self.sites), len(responses.species)))
-        target = replace(
-            responses, values=shaped, sites=self.sites, has_site_labels=not is_default(self.sites), bare=False
-        )
-        return data.align_cells(value, target, argument=argument, vector=vector)
-
-    def _read_given(self, given: data.Responses, trials: np.ndarray) -> np.ndarray:
+    def _read_given(self, given: data.Responses) -> np.ndarray:
         """Encoded, sites by columns, with NaN for what was not seen."""
-        tables = self.model.tables
+        tables, target = self.model.tables, self._target
         given = given.take(species=~given.species.isin(tables.set_aside))
-        places = match_labels(pd.DataFrame(index=tables.responses.species), species_of(given), "The fit")
-        target = replace(given, sites=self.sites, has_site_labels=not is_default(self.sites), bare=False)
-        rows = data.align_sites(
-            pd.DataFrame({"row": np.arange(len(given.sites))}, given.sites), target, argument="given"
-        )
-        values = np.full((len(self.sites), len(tables.kinds)), np.nan)
-        values[:, places] = given.values[rows["row"].to_numpy()]
-        whole = replace(target, values=values, species=tables.responses.species, classes={})
+        places = match_labels(pd.DataFrame(index=target.species), species_of(given), "The fit")
+        for name, labels in given.classes.items():
+            if labels != target.classes.get(name):
+                raise InputError(f"The categories of {name!r} in given are not those that were fitted.")
+        numbers = pd.DataFrame({"row": np.arange(len(given.sites))}, given.sites)
+        rows = data.align_sites(numbers, target, argument="given")["row"].to_numpy()
+        values = np.full(target.values.shape, np.nan)
+        values[:, places] = given.values[rows]
+        whole = replace(target, values=values, classes={}, argument="given")
         for member in self.community.members:
             own = whole.take(species=member.species)
-            for bad, problem, hint in member.family.violations(own.values, take_columns(trials, member.species)):
+            for bad, problem, hint in member.family.violations(own.values, take_columns(self.trials, member.species)):
                 own.refuse(bad, problem, hint)
-        return self.community.encode(values)
+        encoded = self.community.encode(values)
+        if (lost := ~np.isnan(values) & (species_sums(self.community, ~np.isnan(encoded)) == 0)).any():
+            names = listing(target.species[lost.any(axis=0)])
+            warnings.warn(f"given has classes never recorded for {names}; they count as unknown.", DataWarning, 4)
+        return encoded
 
-    def _new_species(self, TR: Any) -> pd.DataFrame:
+    def _read_traits(self) -> pd.DataFrame:
         effects, families = self.model.terms.community, self.community.families
         if effects is None or effects.traits is None:
             raise InputError("New species are predicted from their traits, and this model has no fourth corner.")
         if len(families) > 1 or not families[0].alike or self.fitted.problem.shape.quadratic or self.given is not None:
-            raise InputError(
-                "New species can be predicted for one family other than ordinal or betaH, with linear axes and no given=."
-            )
+            raise InputError("New species need one family other than ordinal or betaH, linear axes, and no given=.")
         for name, cells in (("offset", self.offset), ("Ntrials", self.trials)):
-            if cells is not None and cells.shape[1] > 1:
-                raise InputError(
-                    f"{name} differs between species, so it is not known for new ones: give one number per site."
-                )
-        return data.as_table(TR, argument="TR")
+            if np.ptp(cells, axis=1).any():
+                raise InputError(f"{name} differs between species, so it is not known for new ones: give one per site.")
+        self.offset, self.trials = self.offset[:, :1], self.trials[:, :1]
+        return data.as_table(self.request.TR, argument="TR")
 
-    def latent(self, x: np.ndarray) -> Latent:
-        """With `fixed` left empty: `chunks` fills it in."""
-        problem, (coefficients, on_slots, on_squares) = self.fitted.problem, self.fitted.partners(x)
-        mean, variance = np.zeros((2, len(self.sites), problem.shape.slots))
-        if self.is_new:
-            for add in self.slot_terms:
-                add(x, mean, variance)
-        else:
-            mean = problem.scores(x if self.request.level else self._without_random_effects(x))
-        return Latent(coefficients, mean, np.sqrt(variance) * self.request.level, on_slots, on_squares)
-
-    def _without_random_effects(self, x: np.ndarray) -> np.ndarray:
-        problem, x = self.fitted.problem, x.copy()
-        x[problem.axes.residuals] = 0
-        for part in problem.sites.components:
-            if part is not problem.axes.random_coefficients:
-                x[part.index] = 0
-        return x
-
-    def chunks(self, x: np.ndarray) -> Any:
-        """Yields slices of sites, with their latent part and their trials."""
-        whole = self.latent(x)
-        for rows in spans(len(self.sites), CHUNK_CELLS // len(whole.fixed)):
-            fixed = self.covariates[rows] @ whole.fixed.T
-            if self.offset is not None:
-                fixed += self.offset if len(self.offset) == 1 else self.offset[rows]
-            trials = self.trials if len(self.trials) == 1 else self.trials[rows]
-            yield rows, replace(whole, fixed=fixed, mean=whole.mean[rows], sd=whole.sd[rows]), trials
-
-    def __call__(self, x: np.ndarray) -> np.ndarray:
-        theta, result = self.model.family_parameters.values(x), None
-        for rows, latent, trials in self.chunks(x):
-            if self.traits is None:
-                layers = self._layers(latent, rows, theta, trials)
-                total = sum(weight * self._value(eta, theta, trials) for weight, eta in layers)
-            else:
-                typical = np.tile(np.median(theta, axis=0), (len(self.traits), 1))
-                layers = cell_layers(*self._trait_moments(x, latent, rows))
-                total = sum(weight * self._value(eta, typical, trials) for weight, eta in layers)
-            part = self._finish(np.asarray(total))
-            result = np.empty((len(self.sites), part.shape[1])) if result is None else result
-            result[rows] = part
-        return np.empty((0, len(self.columns))) if result is None else result
-
-    def _layers(self, latent: Latent, rows: slice, theta: np.ndarray, trials: np.ndarray) -> Layers:
-        if self.given is not None:
-            own_trials = take_columns(trials, self.community.species_of_column)
-            return latent.posterior(CellDensity(self.community, self.given[rows], own_trials, theta)).layers()
-        if not latent.linear or self.community.column_count > self.community.species_count:
-            return latent.prior_layers()
-        mean, variance = latent.at(), latent.variance()
-        if self.request.type == "link":
-            return iter([(1.0, mean)])
-        if self.request.type == "response" and all(family.link_name == "log" for family in self.community.families):
-            return iter([(1.0, mean + variance / 2)])
-        return cell_layers(mean, variance)
-
-    def _trait_moments(self, x: np.ndarray, latent: Latent, rows: slice) -> tuple[np.ndarray, np.ndarray]:
-        """A new species departs from what its traits predict as the fitted species do."""
-        effects = self.model.terms.community
-        assert effects is not None and self.traits is not None
-        own = slice(effects.first_column, effects.first_column + effects.covariates.shape[1])
-        departures = latent.at() - self.covariates[rows, own] @ self.fitted.partners(x)[0][:, own].T
-        mean = self.covariates[rows, own] @ effects.coefficients_of(x, self.traits).T + departures.mean(axis=1)[:, None]
-        variance = (departures.var(axis=1) + latent.variance().mean(axis=1)) * self.request.level
-        return mean, np.broadcast_to(variance[:, None], mean.shape)
-
-    def _value(self, eta: np.ndarray, theta: np.ndarray, trials: np.ndarray) -> np.ndarray:
-        kind, family = self.request.type, self.community.families[0]
-        if kind == "link":
-            return eta
-        if isinstance(family, Ordinal) and kind in ("class", "probabilities"):
-            return family.class_probabilities(eta, theta).transpose(1, 2, 0).reshape(len(eta), -1)
-        return self.community.apply("mean" if kind == "response" else "presence", eta, theta, trials)
-
-    def _finish(self, total: np.ndarray) -> np.ndarray:
-        family = self.community.families[0]
-        if self.request.type == "richness":
-            return total.sum(axis=1, keepdims=True)
-        if self.request.type == "class" and isinstance(family, Ordinal):
-            return family.all_classes[total.reshape(len(total), -1, len(family.all_classes)).argmax(axis=2)]
-        return total
-
-    @property
-    def columns(self) -> pd.Index:
+    def _columns(self) -> pd.Index:
         kind, responses, family = self.request.type, self.model.tables.responses, self.community.families[0]
         if kind == "richness":
             return pd.Index(["richness"])
@@ -245,9 +190,111 @@ class Prediction:
                 for k in classes
             ]
             return pd.MultiIndex.from_tuples(pairs, names=["species", "class"])
-        return (
-            self.traits.index if self.traits is not None else self.model.labels if kind == "link" else responses.species
-        )
+        if self.traits is not None:
+            return self.traits.index
+        return self.model.labels if kind == "link" else responses.species
+
+    def blocks(self, cells: int = BLOCK_CELLS) -> Iterator[Block]:
+        width = max(self.community.column_count, len(self.columns), 0 if self.traits is None else len(self.traits))
+        for rows in spans(len(self.sites), max(cells // width, 1)):
+            yield self._block(rows)
+
+    def _block(self, rows: slice) -> Block:
+        terms, trials = self.model.terms, take_rows(self.trials, rows)
+        offset = take_columns(take_rows(self.offset, rows), self.community.species_of_column)
+        if self.table is None:
+            offset = offset if terms.offset is None else offset + terms.offset[rows, None]
+            return Block(rows, self.fitted.problem.covariates[rows], offset, trials, None)
+        coordinates = {name: frame.iloc[rows] for name, frame in self.coordinates.items()}
+        new = NewSites(self.table.iloc[rows], coordinates or None)
+        covariates = np.hstack([term.new_covariates(new) for term in self.model.covariate_terms])
+        slot_terms = (terms.ordination, terms.fixed_rows, *(terms.random_rows if self.request.level else ()))
+        predictors = [term.predictor(new) for term in slot_terms if term]
+        return Block(rows, covariates, offset + sum(each[:, None] for each in new.offsets), trials, predictors)
+
+    def latent(self, x: np.ndarray, block: Block) -> Latent:
+        problem, (coefficients, on_slots, on_squares) = self.fitted.problem, self.fitted.partners(x)
+        x = x if self.request.level else self._without_random_effects(x)
+        mean, variance = np.zeros((2, len(block.covariates), problem.shape.slots))
+        if block.slot_terms is None:
+            mean = problem.scores(x)[block.rows]
+        for add in block.slot_terms or ():
+            add(x, mean, variance)
+        fixed = block.covariates @ coefficients.T + block.offset
+        return Latent(fixed, mean, np.sqrt(variance) * self.request.level, on_slots, on_squares)
+
+    def _without_random_effects(self, x: np.ndarray) -> np.ndarray:
+        problem, x = self.fitted.problem, x.copy()
+        x[problem.axes.residuals] = 0
+        for part in problem.sites.components:
+            if part is not problem.axes.random_coefficients:
+                x[part.index] = 0
+        return x
+
+    def density(self, encoded: np.ndarray, block: Block, theta: np.ndarray) -> CellDensity:
+        trials = take_columns(block.trials, self.community.species_of_column)
+        return CellDensity(self.community, encoded[block.rows], trials, theta)
+
+    def __call__(self, x: np.ndarray) -> np.ndarray:
+        result = np.empty((len(self.sites), len(self.columns)))
+        for block in self.blocks():
+            result[block.rows] = self.values(x, block)
+        return result
+
+    def values(self, x: np.ndarray, block: Block) -> np.ndarray:
+        latent, theta = self.latent(x, block), self.model.family_parameters.values(x)
+        if self.traits is not None:
+            latent = self._new_species(x, latent, block)
+            theta = np.tile(np.median(theta, axis=0), (len(self.traits), 1))
+        if self.given is None:
+            return self.average(self.layers(latent, block.trials), theta, block.trials)
+        return self.average(latent.posterior(self.density(self.given, block, theta)).layers(), theta, block.trials)
+
+    def layers(self, latent: Latent, trials: np.ndarray) -> Layers:
+        """The cheapest rule that gives the expectation wanted. With a closed form, it is one equivalent predictor."""
+        kind, families = self.request.type, self.community.families
+        links = {family.link_name for family in families}
+        if kind == "link" or not len(latent.unknown) or (kind == "response" and links == {"identity"}):
+            return iter([(1.0, latent.expected())])
+        if kind == "response" and links == {"log"}:
+            return iter([(1.0, latent.log_expected_exp())])
+        if not latent.linear or (kind == "response" and any(family.predictors > 1 for family in families)):
+            return latent.prior_layers()
+        if links == {"probit"} and all(_affine_in_probability(family, kind, trials) for family in families):
+            return iter([(1.0, latent.at() / np.sqrt(1 + latent.variance()))])
+        return cell_layers(latent.at(), latent.variance())
+
+    def _new_species(self, x: np.ndarray, latent: Latent, block: Block) -> Latent:
+        """A new species departs from what its traits predict as the fitted species do: one unknown at each site."""
+        effects = self.model.terms.community
+        assert effects is not None and self.traits is not None
+        own = slice(effects.first_column, effects.first_column + effects.covariates.shape[1])
+        covariates, count = block.covariates[:, own], len(self.traits)
+        departures = latent.at() - covariates @ effects.coefficients_of(x, self.model.tables.TR).T
+        sd = np.sqrt(departures.var(axis=1) + latent.variance().mean(axis=1)) * self.request.level
+        fixed = covariates @ effects.coefficients_of(x, self.traits).T
+        return Latent(fixed, departures.mean(axis=1)[:, None], sd[:, None], np.ones((count, 1)), np.empty((count, 0)))
+
+    def average(self, layers: Layers, theta: np.ndarray, trials: np.ndarray) -> np.ndarray:
+        """The request's type of prediction, averaged over the layers."""
+        total, family = np.asarray(sum(w * self._value(eta, theta, trials) for w, eta in layers)), self._ordinal
+        if self.request.type == "richness":
+            return total.sum(axis=1, keepdims=True)
+        if self.request.type == "class" and family:
+            return family.all_classes[total.reshape(len(total), -1, len(family.all_classes)).argmax(axis=2)]
+        return total
+
+    @property
+    def _ordinal(self) -> Ordinal | None:
+        family = self.community.families[0]
+        return family if isinstance(family, Ordinal) and self.request.type in ("class", "probabilities") else None
+
+    def _value(self, eta: np.ndarray, theta: np.ndarray, trials: np.ndarray) -> np.ndarray:
+        if self.request.type == "link":
+            return eta
+        if family := self._ordinal:
+            return family.class_probabilities(eta, theta).transpose(1, 2, 0).reshape(len(eta), -1)
+        return self.community.apply("mean" if self.request.type == "response" else "presence", eta, theta, trials)
 
     def labelled(self, values: np.ndarray) -> pd.DataFrame | pd.Series:
         frame = pd.DataFrame(values, self.sites, self.columns, copy=False)
@@ -256,3 +303,29 @@ class Prediction:
             for name, labels in self.model.tables.responses.classes.items():
                 frame[name] = pd.Categorical.from_codes(frame[name], labels, ordered=True)
         return frame["richness"] if self.request.type == "richness" else frame
+
+
+def _affine_in_probability(family: Family, kind: str, trials: np.ndarray) -> bool:
+    if kind == "response":
+        return family.uses_trials or family.name == "beta"
+    return family.predictors > 1 or (family.uses_trials and bool((trials == 1).all()))
+
+
+def _site_coordinates(levels: Levels, coords: Any, table: pd.DataFrame) -> pd.DataFrame:
+    """Coordinates may be listed by site, or like `dist` by level, in which case only new levels need them."""
+    assert levels.grouping is not None and levels.structure.positions is not None
+    given, (group, *crossed) = levels._given(coords), levels.grouping.groups
+    frame, wanted = data.as_table(given, argument="coords"), levels.structure.positions.shape[1]
+    trained = data.as_table(levels._given(), argument=levels.placement.argument).columns
+    frame = frame[trained] if trained.isin(frame.columns).all() else frame
+    if frame.shape[1] != wanted:
+        raise InputError(
+            f"coords must have the {wanted} columns that {levels.name} was fitted with, not {frame.shape[1]}."
+        )
+    if frame.index.equals(table.index):
+        return frame
+    if isinstance(given, pd.DataFrame) and not crossed and group in table.columns and frame.index.is_unique:
+        rows = frame.index.get_indexer(pd.Index(table[group]))
+        if not is_default(frame.index) and (rows[levels.grouping.codes_for(table) < 0] >= 0).all():
+            return frame.iloc[rows].set_axis(table.index)
+    return data.align_labels(frame if isinstance(given, pd.DataFrame) else given, table.index, argument="coords")

@@ -12,8 +12,8 @@ from gllvm_py.inference.fitted import Fitted
 SMALLEST_TAIL = 1e-15
 
 
-def simulations(fitted: Fitted, conditional: bool, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    """Tables without end. Unless `conditional`, every random effect is drawn afresh from its fitted distribution."""
+def simulations(fitted: Fitted, conditional: bool, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Tables without end, each with the x behind it. Unless `conditional`, every random effect is drawn afresh."""
     problem, model, priors = fitted.problem, fitted.model, []
     for part in [] if conditional else problem.sites.components + problem.species.components:
         structure = part.structure
@@ -26,7 +26,7 @@ def simulations(fitted: Fitted, conditional: bool, rng: np.random.Generator) -> 
             x[problem.axes.residuals] = rng.standard_normal(problem.axes.residuals.shape)
         for index, prior in priors:
             x[index] = prior.solve(prior.colour(rng.standard_normal(index.shape)))
-        yield model.community.apply("sample", fitted.predictor(x), fitted.theta, model.tables.trials, rng=rng)
+        yield model.community.apply("sample", fitted.predictor(x), fitted.theta, model.tables.trials, rng=rng), x
 
 
 def dunn_smyth(fitted: Fitted, seed: int) -> np.ndarray:

@@ -21,6 +21,7 @@ from gllvm_py.results.parameters import ParameterResults
 from gllvm_py.specification.options import choose, whole_number
 
 AGAINST_NULL = ("McFaddenR2", "CoxSnellR2", "NagelkerkeR2")
+DRAWN_VALUES = 1 << 24  # held at a time, for intervals
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ class PredictionResults(ParameterResults):
         offset, Ntrials : number, vector or table, optional
             As in `gllvm`. New sites need them if they varied between the fitted sites.
         coords : DataFrame, optional
-            Coordinates of the new sites, for spatial terms.
+            Coordinates for spatial terms, by new site or by new level. Without them, new levels are averaged over.
         TR : DataFrame, optional
             Traits of new species, to predict them in place of the fitted ones.
         level : {1, 0}
@@ -94,7 +95,8 @@ class PredictionResults(ParameterResults):
             Sites by species; a Series for "richness".
         """
         prediction = Prediction(self._fitted, Request(X, type, given, offset, Ntrials, coords, TR, level))
-        with np.errstate(over="ignore"):
+        require_memory(8 * len(prediction.sites) * len(prediction.columns), "This prediction", "Predict fewer sites.")
+        with np.errstate(over="ignore"), serial_blas():
             return prediction.labelled(prediction(self._fitted.x))
 
     def get_prediction(
@@ -121,19 +123,20 @@ class PredictionResults(ParameterResults):
         if options.get("type") == "class":
             raise InputError("A class has no interval. Use type='probabilities'.")
         fitted, prediction = self._fitted, Prediction(self._fitted, Request(X, **options))
-        with np.errstate(over="ignore", invalid="ignore"), serial_blas():
-            centre = prediction(fitted.x)
-            require_memory(
-                16 * draws * (centre.size + len(fitted.x)),
-                "These intervals",
-                "Predict fewer sites at a time, or lower draws.",
-            )
-            values = np.empty((draws, *centre.shape))
-            with Progress("Drawing", fitted.model.options.progress, draws, "draw") as progress:
-                for place, x in enumerate(fitted.draws(draws, seed)):
-                    values[place] = prediction(x)
+        shape = (4, len(prediction.sites), len(prediction.columns))
+        advice = "Predict fewer sites at a time, or lower draws."
+        require_memory(8 * (np.prod(shape) + 3 * draws * len(fitted.x)), "These intervals", advice)
+        parts, drawn = np.empty(shape), fitted.draws(draws, seed)
+        progress = Progress("Drawing", fitted.model.options.progress, unit=" draws")
+        with np.errstate(over="ignore", invalid="ignore"), serial_blas(), progress:
+            for block in prediction.blocks(DRAWN_VALUES // draws):
+                centre = prediction.values(fitted.x, block)
+                values = np.empty((draws, *centre.shape))
+                for place, x in enumerate(drawn):
+                    values[place] = prediction.values(x, block)
                     progress.advance()
-            parts = centre, values.std(axis=0), *np.quantile(values, [alpha / 2, 1 - alpha / 2], axis=0)
+                parts[:2, block.rows] = centre, values.std(axis=0)
+                parts[2:, block.rows] = np.quantile(values, [alpha / 2, 1 - alpha / 2], axis=0, overwrite_input=True)
         return PredictionIntervals(*map(prediction.labelled, parts))
 
     @property
@@ -167,9 +170,8 @@ class PredictionResults(ParameterResults):
         whole_number("nsim", 1 if nsim is None else nsim, 1)
         tables, count = self._fitted.model.tables, nsim or 1
         require_memory(16 * count * tables.responses.values.size, f"{count:,} simulated tables", "Lower nsim.")
-        values = np.concatenate(
-            list(islice(simulations(self._fitted, conditional, np.random.default_rng(seed)), count))
-        )
+        drawn = simulations(self._fitted, conditional, np.random.default_rng(seed))
+        values = np.concatenate([table for table, _ in islice(drawn, count)])
         values = values.astype(np.int64 if all(kind.discrete for kind in tables.kinds) else float)
         sites = tables.responses.sites
         index = (
@@ -227,10 +229,8 @@ class PredictionResults(ParameterResults):
         for name in names:
             choose("measure", name, allowed)
         is_ordinal = len(families) == 1 and isinstance(families[0], Ordinal)
-        predicted, chance = (
-            Prediction(self._fitted, Request(type=kind))(self._fitted.x)
-            for kind in ("class" if is_ordinal else "response", "presence")
-        )
+        predicted = Prediction(self._fitted, Request(type="class" if is_ordinal else "response"))(self._fitted.x)
+        chance = self.predict(type="presence").to_numpy() if OF_PRESENCES.keys() & set(names) else predicted
         own = [name for name in names if name in by_cell]
         table = pd.DataFrame(
             measure_table(own, y, predicted, model.community.present(y), chance, not species), columns=own
@@ -241,11 +241,6 @@ class PredictionResults(ParameterResults):
         if len(own) < len(names):
             null = self._null_llf()
             cox_snell = -np.expm1(2 * (null - self.llf) / self.nobs)
-            values |= dict(
-                zip(
-                    AGAINST_NULL,
-                    (1 - self.llf / null, cox_snell, cox_snell / -np.expm1(2 * null / self.nobs)),
-                    strict=True,
-                )
-            )
+            nagelkerke = cox_snell / -np.expm1(2 * null / self.nobs)
+            values |= dict(zip(AGAINST_NULL, (1 - self.llf / null, cox_snell, nagelkerke), strict=True))
         return pd.Series(values)[names]

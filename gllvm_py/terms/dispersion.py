@@ -1,6 +1,6 @@
 """The families' own parameters: dispersions, inflation, cut-offs and the Tweedie power."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from gllvm_py._fit.natural import NaturalParameters
 from gllvm_py._fit.working import Working
 from gllvm_py.families import Community
-from gllvm_py.families.parameters import NON_NEGATIVE, Parameter, at_least
+from gllvm_py.families.parameters import NON_NEGATIVE, Parameter, up_to
 from gllvm_py.terms.base import Assembly, Estimates, Term
 
 
@@ -42,11 +42,12 @@ class FamilyParameters(Term):
                         [str(groups[k]) for k in community.species_of_column[columns]], return_inverse=True
                     )
                     names = [f"{member.family.name} " * (len(community.members) > 1) + str(label) for label in labels]
-                    if member.family.name == "gaussian":
-                        floors = np.bincount(owner, parameter.transform.natural(np.zeros(len(owner)))[0]) / np.bincount(
-                            owner
-                        )
-                        parameter = Parameter(parameter.block, at_least(floors[owner]), parameter.start)
+                if parameter.limit is not None:
+                    limits, sign = parameter.limit
+                    loosest = np.full(owner.max() + 1, np.inf)
+                    np.minimum.at(loosest, owner, limits**sign)
+                    shared = (loosest / np.bincount(owner))[owner] ** sign
+                    parameter = replace(parameter, transform=up_to(shared, sign))
                 self.placed.append(Placed(parameter, place, columns, owner, held, names))
                 parts.append((place, member.columns, parameter.transform))
         self.natural = NaturalParameters(max((part[0] + 1 for part in parts), default=0), parts)

@@ -24,9 +24,9 @@ class CholeskyFactor:
         self.column_scales = [self.index[self.columns == column] for column in range(self.size)]
 
     def __call__(self, entries: np.ndarray) -> np.ndarray:
-        factor = np.eye(self.size, dtype=entries.dtype)
-        factor[self.rows, self.columns] = entries
-        return factor / _lengths(factor)[:, None] if self.unit_variances else factor
+        factor = np.zeros((*entries.shape[:-1], self.size, self.size), entries.dtype)
+        factor[..., self.rows, self.columns] = entries
+        return _unit_rows(factor + np.eye(self.size)) if self.unit_variances else factor
 
     def at_zero(self, x: np.ndarray) -> np.ndarray:
         return _lengths(self(x[self.index])) < ZERO_SD * self.unit
@@ -45,9 +45,8 @@ class CholeskyFactor:
         undefined = np.where(zero[rows] | zero[columns], np.nan, 1.0)
 
         def correlations(entries: np.ndarray) -> np.ndarray:
-            factor = self(entries)
-            factor = factor / _lengths(factor)[:, None]
-            return (factor @ factor.T)[rows, columns] * undefined
+            factor = _unit_rows(self(entries))
+            return (factor @ factor.mT)[..., rows, columns] * undefined
 
         terms = [f"{prefix}{names[column]}, {names[row]}" for row, column in zip(rows, columns, strict=True)]
         perfect = ~(np.abs(correlations(x[self.index])) < 1 - 1e-5)
@@ -55,7 +54,11 @@ class CholeskyFactor:
 
 
 def _lengths(factor: np.ndarray) -> np.ndarray:
-    return np.sqrt((factor * factor).sum(axis=1) + 1e-100)
+    return np.sqrt((factor * factor).sum(axis=-1) + 1e-100)
+
+
+def _unit_rows(factor: np.ndarray) -> np.ndarray:
+    return factor / _lengths(factor)[..., None]
 
 
 def component_slopes(

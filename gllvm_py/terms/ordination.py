@@ -106,10 +106,10 @@ class Ordination(Term):
         count = len(self.angles)
 
         def scales(hyper: np.ndarray) -> np.ndarray:
-            values = np.ones(d, hyper.dtype)
-            values[free] = hyper[count:]
+            values = np.ones((*hyper.shape[:-1], d), hyper.dtype)
+            values[..., free] = hyper[..., count:]
             if count:
-                values[:c] = np.sin(hyper[:count])
+                values[..., :c] = np.sin(hyper[..., :count])
             return values
 
         self.free_scales = dict(zip(free, own, strict=True))
@@ -121,7 +121,7 @@ class Ordination(Term):
         for axis in range(self.shape.residual_axes):
             factor = SmallMap(NO_INDEX, lambda _: np.ones((1, 1)))
             if scales is not None:
-                factor = SmallMap(scales.index, lambda hyper, axis=axis: scales.function(hyper)[axis].reshape(1, 1))  # type: ignore[misc]
+                factor = SmallMap(scales.index, lambda hyper, axis=axis: scales.function(hyper)[..., axis, None, None])  # type: ignore[misc]
             component = Component(
                 np.array([axis]),
                 levels.structure,
@@ -146,16 +146,15 @@ class Ordination(Term):
             self.coefficient_scale = float(self.scaling.scales[0])
 
         def axis_sds(angles: np.ndarray) -> np.ndarray:
-            sds = np.full(len(explained), self.coefficient_scale, angles.dtype)
+            sds = np.full((*angles.shape[:-1], len(explained)), self.coefficient_scale, angles.dtype)
             if count:
-                sds[:c] *= np.cos(angles)
+                sds[..., :c] *= np.cos(angles)
             return sds
 
         def joint(hyper: np.ndarray) -> np.ndarray:
-            matrix = np.zeros((len(explained), k, len(explained), k), hyper.dtype)
-            own = np.arange(len(explained))
-            matrix[own, :, own] = axis_sds(hyper[:count])[:, None, None] * factor(hyper[count:])
-            return matrix.reshape(len(explained) * k, -1)
+            diagonal = axis_sds(hyper[..., :count])[..., None] * np.eye(len(explained))
+            blocks = diagonal[..., :, None, :, None] * factor(hyper[..., count:])[..., None, :, None, :]
+            return blocks.reshape(*hyper.shape[:-1], len(explained) * k, -1)
 
         self.axis_sds = SmallMap(self.angles, axis_sds)
         self.axes.random_coefficients = Component(

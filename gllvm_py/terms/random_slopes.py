@@ -51,7 +51,7 @@ class RandomSlopes(CovariateTerm):
             self.angles = side.add_hyper(registry.new(k if self.signal_by_term else 1, np.pi / 4, 0.4))
             both, split = np.concatenate([factor.index, self.angles]), len(factor.index)
             own, inherited = (
-                SmallMap(both, lambda hyper, part=part: part(hyper[split:, None]) * factor(hyper[:split]))  # type: ignore[misc]
+                SmallMap(both, lambda hyper, part=part: part(hyper[..., split:, None]) * factor(hyper[..., :split]))  # type: ignore[misc]
                 for part in (np.sin, np.cos)
             )
             parts = [(*parts[0][:3], own), (*self._ancestry(self.phylogeny), inherited)]  # type: ignore[list-item]

@@ -1,0 +1,276 @@
+"""A grid of models, ranked by an information criterion."""
+
+import inspect
+import warnings
+from dataclasses import dataclass, replace
+from itertools import product
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from gllvm_py._runtime import serial_blas
+from gllvm_py.exceptions import ConvergenceWarning, DataWarning, GllvmError, InputError
+from gllvm_py.model import gllvm
+from gllvm_py.reporting.summary import Summary
+from gllvm_py.results import GLLVMResults
+from gllvm_py.results.summary import separation_note
+from gllvm_py.selection.comparable import require_comparable
+from gllvm_py.selection.workers import ONE_THREAD, Failure, Workers, refit
+from gllvm_py.specification import Model, Options, assemble, refuse_unknown
+from gllvm_py.specification.options import choose
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+CRITERIA = ("aic", "aicc", "bic")
+RANKS = ("num_lv", "num_lv_c", "num_RR")
+# Arguments that may be lists in their own right.
+TABLES = ("y", "X", "TR", "studyDesign", "offset", "Ntrials", "disp_formula", "zetacutoff", "colMat", "dist", "distLV")
+MOST_MODELS = 10_000
+WARM_STARTS = 3
+GAIN = 0.01
+Place = tuple[int, ...]  # a model's position along each argument of the grid
+
+
+@dataclass(frozen=True, repr=False)
+class Selection:
+    """The models of a grid.
+
+    Attributes
+    ----------
+    table : DataFrame
+        A row for each model, best first, indexed by its place in `fits`. After the arguments that vary come llf, df,
+        aic, aicc, bic, delta (the criterion less its lowest value), weight (Akaike's), converged and problem.
+    fits : list
+        In the order of the grid, whose last argument varies fastest. None for a model that raised an error.
+    criterion : str
+    """
+
+    table: pd.DataFrame
+    fits: list[GLLVMResults | None]
+    criterion: str
+
+    @property
+    def best(self) -> GLLVMResults:
+        """The converged fit with the lowest criterion."""
+        fit = self.fits[self.table.index[0]]
+        if fit is None or not fit.converged:
+            raise GllvmError("No model converged, so none is best. table['problem'] says why.")
+        return fit
+
+    def summary(self) -> Summary:
+        """A report that prints as text, shows as HTML in notebooks, and has `as_latex()`."""
+        report = Summary(f"Model selection by {self.criterion.upper().replace('CC', 'Cc')}")
+        report.add_table("Models, best first", self.table.drop(columns="problem"))
+        for number, problem in self.table.loc[~self.table["converged"], "problem"].items():
+            report.add_note(f"Model {number} is not ranked: {problem}")
+        return report
+
+    def plot(self, x: str | None = None, hue: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
+        """Draw the criterion against one argument of the grid, with a line for each value of another.
+
+        Parameters
+        ----------
+        x, hue : str, optional
+            By default the number of axes, and all the other arguments that vary.
+        ax : Axes, optional
+
+        Returns
+        -------
+        Axes
+        """
+        from gllvm_py.plotting.selection import selection_plot
+
+        table = self.table
+        varied = table.columns[: table.columns.get_loc("llf")].tolist()
+        if not varied:
+            raise InputError("No argument varies, so there is nothing to plot.")
+        x = x or next((name for name in varied if name in RANKS), varied[-1])
+        for name, value in (("x", x), ("hue", hue or x)):
+            choose(name, value, varied)
+        lines = [hue] if hue else [name for name in varied if name != x]
+        return selection_plot(table, self.criterion, x, lines, ax=ax)
+
+    def __repr__(self) -> str:
+        return self.summary().as_text()
+
+    def _repr_html_(self) -> str:
+        return self.summary().as_html()
+
+
+def select(
+    y: Any = None,
+    X: Any = None,
+    TR: Any = None,
+    *,
+    criterion: str = "aic",
+    n_jobs: int | None = None,
+    progress: bool | None = None,
+    **arguments: Any,
+) -> Selection:
+    """Fit every combination of some arguments of `gllvm`, and rank the fits.
+
+    Each model is fitted as `gllvm` would fit it. Where its starts disagreed, it is also started from its neighbours
+    in the grid. A model that fails keeps its row, without a rank.
+
+    Parameters
+    ----------
+    y, X, TR
+        As in `gllvm`.
+    criterion : {"aic", "aicc", "bic"}
+    n_jobs : int, optional
+        Worker processes. By default those of `joblib.parallel_config`, or else all cores once the work is worth it.
+    progress : bool, optional
+        Show a progress bar. By default, only after three seconds.
+    **arguments
+        The keywords of `gllvm`. A list, tuple or range holds values to try, so give a family for each species as a
+        dict or Series. For arguments that take tables or vectors, a list holds values to try if None, a formula or
+        a pandas object is among them.
+
+    Returns
+    -------
+    Selection
+
+    Raises
+    ------
+    InputError
+        If the models differ in their data, method or penalty, or mix discrete and continuous responses.
+
+    Examples
+    --------
+    >>> from gllvm_py import datasets, select
+    >>> choice = select(datasets.load_mite().Y, family=["poisson", "negative.binomial"], num_lv=range(2))
+    >>> choice.table.iloc[0]["family"]
+    'negative.binomial'
+    """
+    choose("criterion", criterion, CRITERIA)
+    refuse_unknown(arguments)
+    if "family" not in arguments:
+        raise InputError("select needs family=: one family, or a list of them to compare.")
+    arguments = {"y": y, "X": X, "TR": TR} | arguments
+    grid = {name: list(value) for name, value in arguments.items() if _is_grid(name, value)}
+    if not 0 < (count := np.prod([float(len(values)) for values in grid.values()])) <= MOST_MODELS:
+        raise InputError(f"The grid over {list(grid)} has {count:,.0f} models; it must have from 1 to {MOST_MODELS:,}.")
+    places = list(product(*(range(len(values)) for values in grid.values())))
+    candidates = [arguments | {name: grid[name][k] for name, k in zip(grid, place, strict=True)} for place in places]
+    workers = Workers(n_jobs, progress, _check(candidates).tables.responses.values.size)
+    outcomes = workers.map(_fit, candidates, "Fitting models")
+    fits = [None if isinstance(each, Failure) else each for each in outcomes]
+    _improve(fits, places, list(grid), workers)
+    fits = [fit and _handed_over(fit, progress) for fit in fits]
+    labels = [{name: _label(grid[name][k], k) for name, k in zip(grid, place, strict=True)} for place in places]
+    rows = [label | _row(fit or outcome) for label, fit, outcome in zip(labels, fits, outcomes, strict=True)]
+    selection = Selection(_ranked(pd.DataFrame(rows), criterion), fits, criterion)
+    _warn(selection)
+    return selection
+
+
+def _is_grid(name: str, value: Any) -> bool:
+    if name not in TABLES:
+        return isinstance(value, list | tuple | range) or (isinstance(value, np.ndarray) and value.ndim == 1)
+    # A list of tables in dist has one for each term.
+    tables = () if name in ("dist", "distLV") else (pd.DataFrame, pd.Series)
+    return isinstance(value, list | tuple) and any(
+        each is None or isinstance(each, tables) or (isinstance(each, str) and "~" in each) for each in value
+    )
+
+
+def _label(value: Any, place: int) -> Any:
+    if isinstance(value, pd.DataFrame | pd.Series | np.ndarray | GLLVMResults) or len(str(value)) > 200:
+        return f"#{place}"
+    return value if np.isscalar(value) else str(value)
+
+
+def _check(candidates: list[dict[str, Any]]) -> Model:
+    """Refuse a grid that cannot be ranked before any fit, and give each warning about the data once."""
+    defaults = {name: each.default for name, each in inspect.signature(gllvm).parameters.items()}
+    first, errors = None, []
+    with serial_blas(), np.errstate(all="ignore"), warnings.catch_warnings(record=True, action="always") as caught:
+        for candidate in candidates:
+            chosen = {
+                name: each for name, each in (defaults | candidate).items() if name not in ("start_fit", "unknown")
+            }
+            try:
+                model = assemble(Options(**chosen))
+            except GllvmError as error:
+                errors.append(error)
+                continue
+            first = first or model
+            require_comparable(first, model)
+    for message, category in dict.fromkeys((str(each.message), each.category) for each in caught):
+        warnings.warn(message, category, 3)
+    if first is None:
+        raise errors[0]
+    return first
+
+
+def _fit(arguments: dict[str, Any]) -> GLLVMResults:
+    return gllvm(**arguments | ONE_THREAD)
+
+
+def _improve(fits: list[GLLVMResults | None], places: list[Place], names: list[str], workers: Workers) -> None:
+    """Warm starts come after the usual ones, and so can only raise what a plain loop would find."""
+    jobs = []
+    for number, fit in enumerate(fits):
+        if fit is None or not fit._fitted.problem.shape.axes:
+            continue
+        near = [other for other, place in zip(fits, places, strict=True) if _adjacent(place, places[number], names)]
+        usable = [other for other in near if other and other.converged and other._fitted.problem.shape.axes]
+        solution = fit._fitted.solution
+        beaten = any(other.df < fit.df and other.llf > fit.llf and _same_families(fit, other) for other in usable)
+        if beaten or not fit.converged or solution.agreeing < len(solution.start_values):
+            usable.sort(key=lambda other: (not _same_families(fit, other), other.aic))
+            jobs += [(number, fit, other) for other in usable[:WARM_STARTS]]
+    for (number, *_), warm in zip(jobs, workers.map(_restart, jobs, "Warm starts"), strict=True):
+        if not isinstance(warm, Failure) and (held := fits[number]) is not None:
+            gains = not held.converged or (warm.starts.max() > held.starts.max() + GAIN and warm.llf > held.llf)
+            if gains:
+                solution = replace(warm._fitted.solution, start_values=[*held.starts, *warm.starts])
+                fits[number] = GLLVMResults(held._fitted.model, solution)
+
+
+def _adjacent(one: Place, other: Place, names: list[str]) -> bool:
+    """They differ in one argument, and if that is a rank, by one step."""
+    steps = [abs(a - b) if name in RANKS else a != b for name, a, b in zip(names, one, other, strict=True)]
+    return sum(steps) == 1
+
+
+def _same_families(one: GLLVMResults, other: GLLVMResults) -> bool:
+    return one._fitted.model.tables.kinds == other._fitted.model.tables.kinds
+
+
+def _restart(job: tuple[int, GLLVMResults, GLLVMResults]) -> GLLVMResults:
+    return refit(job[1], start_fit=job[2], n_init=1)
+
+
+def _handed_over(fit: GLLVMResults, progress: bool | None) -> GLLVMResults:
+    """With all cores for later work, and without the curvature that only a fit made in this process would have."""
+    model = fit._fitted.model
+    options = replace(model.options, n_jobs=None, progress=progress)
+    return GLLVMResults(replace(model, options=options), replace(fit._fitted.solution, curvature=None))
+
+
+def _row(fit: GLLVMResults | Failure) -> dict[str, Any]:
+    if isinstance(fit, Failure):
+        return dict.fromkeys(["llf", "df", *CRITERIA], np.nan) | {"converged": False, "problem": fit.reason}
+    criteria = {name: getattr(fit, name) if fit.converged else np.nan for name in CRITERIA}
+    problem = fit._fitted.solution.failure
+    return {"llf": fit.llf, "df": fit.df, **criteria, "converged": fit.converged, "problem": problem}
+
+
+def _ranked(table: pd.DataFrame, criterion: str) -> pd.DataFrame:
+    delta = table[criterion] - table[criterion].min()
+    weight = np.exp(-delta / 2)
+    table.insert(table.shape[1] - 2, "delta", delta)
+    table.insert(table.shape[1] - 2, "weight", weight / weight.sum())
+    return table.astype({"df": "Int64"}).sort_values(criterion, kind="stable").rename_axis("model")
+
+
+def _warn(selection: Selection) -> None:
+    table = selection.table
+    if len(failed := table.loc[~table["converged"], "problem"]):
+        message = f"{len(failed)} of {len(table)} models failed and are not ranked. The first: {failed.iloc[0]}"
+        warnings.warn(message, ConvergenceWarning, 3)
+    if len(failed) < len(table) and (note := separation_note(selection.best._fitted)):
+        warnings.warn(note, DataWarning, 3)
