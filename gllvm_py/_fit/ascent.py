@@ -5,16 +5,16 @@ from collections.abc import Callable
 import numpy as np
 
 from gllvm_py._fit.curvature import Curvature
-from gllvm_py._fit.information import Information, sizes
+from gllvm_py._fit.information import KEPT_ENTRIES, Information, sizes
 from gllvm_py._fit.laplace import Laplace
 from gllvm_py._fit.objective import Objective, Point
 from gllvm_py._fit.recentre import gauge_correction, recentred
 from gllvm_py._optimize.lbfgs import Memory, line_search
 
 ROUND_LENGTHS = (4, 8, 14, 22)
+MOST_BACKTRACKS = 3  # in a round: more show that the curvature is stale
 LONGEST_STEP = 4.0  # in each parameter's unit; damped curvature alone takes steps of about one
 GROWING_AFTER = 60  # evaluations, after which a parameter's unit grows with it, as it may be running off
-NEWTON_AFTER = 300
 NEWTON_ROUND = 8
 ROUNDING = 1e-13
 VERDICT = 1e-3  # the largest decrement of a converged fit
@@ -37,9 +37,7 @@ class Ascent:
         self.curvature: Curvature | None = None
         self.rise, self._units = np.inf, self.problem.units
         self._history: list[tuple[int, float]] = []
-        gone, kept = sizes(self.problem)
-        # A round with the whole Hessian must cost no more than some dozens of passes over the cells.
-        self._newton_pays = kept > 0 and gone * kept * (kept + 400) < 3e4 * (self.problem.y.size + 2e4)
+        self._newton_after = _newton_after(objective.variational)
 
     def _evaluate(self, x: np.ndarray) -> Point:
         self.iterations += 1
@@ -112,9 +110,12 @@ class Ascent:
         if self.iterations > GROWING_AFTER:
             self._units = np.maximum(self.problem.units, 0.5 * np.abs(point.x))
         damping = np.abs(point.gradient) / self._units + 1e-9 / self._units**2
-        if self._newton_pays and self.iterations > NEWTON_AFTER and self.rounds % 2:
+        # Random effects have their prior to steady them; damping would stiffen the valleys along which they move.
+        for _, field in variational.fields:
+            damping[field.index] = 0
+        if self.iterations > self._newton_after:
             self.memory.pairs.clear()
-            return Information(self.curvature, damping + 1e-4 / self._units**2, []).newton_solver(), NEWTON_ROUND
+            return Information(self.curvature, damping + 1e-5 / self._units**2, []).newton_solver(), NEWTON_ROUND
         length = ROUND_LENGTHS[min(self.rounds, len(ROUND_LENGTHS) - 1)]
         blocks = self.curvature.block_solver(damping, move_hyper=self.rounds > 0)
         if self.rounds < 2:
@@ -125,8 +126,10 @@ class Ascent:
 
     def _round(self, solve: Solver, length: int, tolerance: float) -> bool:
         """False if no step could be taken."""
-        moved = False
-        for _ in range(length):
+        moved, last = False, self.iterations + MOST_BACKTRACKS
+        for step in range(length):
+            if self.iterations > last + step:
+                break
             direction = self.memory.direction(self.point.gradient, solve)
             self.decrement = float(self.point.gradient @ direction)
             # Going a little further than asked usually spares a round once curvature is fresh.
@@ -156,3 +159,13 @@ class Ascent:
                 self.memory.pairs.clear()
                 return True
         return False
+
+
+def _newton_after(objective: Objective) -> float:
+    """The evaluations after which the whole Hessian is worth its cost as a preconditioner."""
+    gone, kept = sizes(objective.problem)
+    cost = gone * kept * (kept + 400) / (objective.problem.y.size + 2e4) / 1000  # in rounds, roughly
+    if not kept or cost > 30 or gone * kept > KEPT_ENTRIES:
+        return np.inf
+    # Fields make evaluations dear, and share directions with the other side that blocks cannot see.
+    return 3 if objective.fields and cost < 3 else 45 + 12 * cost

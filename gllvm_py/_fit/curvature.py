@@ -59,13 +59,13 @@ class Curvature:
     def __init__(self, objective: Objective, point: Point, sweeps: int = 1) -> None:
         self.objective, self.problem, self.point = objective, objective.problem, point
         self.features = point.details.features
-        loaded = objective.load(point.x)
-        self.sides = [self._side(k, [each for side, each in loaded if side == k]) for k in range(2)]
+        self.sides = [self._side(k, [each for side, each in point.loaded if side == k]) for k in range(2)]
         natural, species = self.features[1].parameters, self.sides[1]
         self.steps = np.zeros(natural.shape)
         slopes = np.abs(species.jacobians[PARAMETERS]).max(axis=2, initial=0.0)
         chosen = species.active[PARAMETERS]
         self.steps[:, chosen] = np.where(slopes > 0, STEP * slopes + 1e-7 * np.abs(natural[:, chosen]), 0.0)
+        self._only_tile: CellCurvature | None = None
         self._add_cells()
         self.border = self._border(sweeps)
 
@@ -123,7 +123,11 @@ class Curvature:
         )
 
     def cells(self, tile: Tile) -> CellCurvature:
-        return self.objective.likelihood.curvature(tile, *self.features, self.steps)
+        likelihood = self.objective.likelihood
+        if [tile] != likelihood.tiles:
+            return likelihood.curvature(tile, *self.features, self.steps)
+        self._only_tile = self._only_tile or likelihood.curvature(tile, *self.features, self.steps)
+        return self._only_tile
 
     def channels(self, k: int) -> list[tuple[int, int, slice]]:
         """The cell variables that side k moves: their number in CellCurvature, kind of feature, and active features."""

@@ -35,6 +35,7 @@ class Field:
 
     def __init__(self, components: list[Component]) -> None:
         self.components = components
+        self.has_hyperparameters = any(len(part.factor.index) or len(part.angle) for part in components)
         self.priors = [Prior(part.structure) for part in components]
         self.slots = np.unique(np.concatenate([part.slots for part in components]))
         self.index = np.concatenate([part.index.ravel() for part in components])
@@ -124,34 +125,34 @@ class Loaded:
             with_effects = self.design @ blocks[field.pattern_of_row]
         return Posterior(entries[: len(field.rows)], with_effects, with_effects @ self.design.mT)
 
-    def add_mean_slopes(self, u: np.ndarray, d_slots: np.ndarray, gradient: np.ndarray) -> None:
-        """What the hyperparameters owe to q's mean."""
-        if self._has_hyperparameters:
-            d_design = d_slots[:, :, None] * u[self.field.cells][:, None, :]
-            self._add_slopes(d_design, u[self.field.rows] * u[self.field.columns], 0.0, gradient)
-
-    def add_covariance_slopes(self, weights: np.ndarray, posterior: Posterior, gradient: np.ndarray) -> None:
-        """What the hyperparameters owe to q's covariance and to the prior's determinant."""
-        if self._has_hyperparameters:
-            self._add_slopes(-weights @ posterior.slots_with_effects, posterior.at_prior, 1.0, gradient)
-
-    @property
-    def _has_hyperparameters(self) -> bool:
-        return any(len(part.factor.index) or len(part.angle) for part in self.field.components)
-
-    def _add_slopes(self, d_design: np.ndarray, moments: np.ndarray, determinant: float, gradient: np.ndarray) -> None:
+    def add_hyper_slopes(
+        self,
+        gradient: np.ndarray,
+        mean: tuple[np.ndarray, np.ndarray] | None,
+        spread: tuple[np.ndarray, Posterior] | None,
+    ) -> None:
+        """What the hyperparameters owe to q's mean, given (u, slopes in the slots), and to its covariance and the
+        prior's determinant, given (W, posterior)."""
         field = self.field
+        if not field.has_hyperparameters:
+            return
+        d_design, moments = np.zeros(self.design.shape), np.zeros(len(field.rows))
+        if mean is not None:
+            u, d_slots = mean
+            d_design += d_slots[:, :, None] * u[field.cells][:, None, :]
+            moments += u[field.rows] * u[field.columns]
+        if spread is not None:
+            d_design -= spread[0] @ spread[1].slots_with_effects
+            moments += spread[1].at_prior
         for part, prior, (slots, columns, entries) in zip(field.components, field.priors, field.parts, strict=True):
             width = part.index.shape[1]
             if len(part.factor.index):
-                d_factor = part.basis.reshape(-1, part.basis.shape[2]).T @ d_design[:, slots, columns].reshape(
-                    -1, width
-                )
-                part.factor.add_slope(self.x, d_factor, gradient)
+                basis = part.basis.reshape(-1, part.basis.shape[2])
+                part.factor.add_slope(self.x, basis.T @ d_design[:, slots, columns].reshape(-1, width), gradient)
             if len(part.angle):
                 d_values, d_log_determinant = prior.slope(part.angle_at(self.x))
-                spread = d_values @ moments[entries].reshape(-1, width).sum(axis=1)
-                gradient[part.angle] += 0.5 * (determinant * width * d_log_determinant - spread)
+                squares = d_values @ moments[entries].reshape(-1, width).sum(axis=1)
+                gradient[part.angle] += 0.5 * ((spread is not None) * width * d_log_determinant - squares)
 
     def mean_squares(self, u: np.ndarray, posterior: Posterior) -> list[np.ndarray]:
         """For each component, its columns' mean squares against the prior, which are ones at the optimum."""

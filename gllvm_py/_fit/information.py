@@ -6,7 +6,7 @@ import numpy as np
 from scipy import sparse
 from scipy.linalg import lapack
 
-from gllvm_py._fit.curvature import MEAN, PARAMETERS, PRIOR, VARIANCE, Curvature
+from gllvm_py._fit.curvature import MEAN, PARAMETERS, PRIOR, Curvature
 from gllvm_py._fit.likelihood import spans
 from gllvm_py._fit.problem import Problem
 from gllvm_py._linalg.arrow import block_diagonal, blocks_times, dense, positive_solver

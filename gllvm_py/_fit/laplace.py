@@ -94,7 +94,7 @@ class Laplace:
         x, (value, joint_gradient, cells), weights, factor, log_ratio, step = mode
         posterior = joint.posterior(factor)
         _, gradient, cells = evaluate(x, eva.shared_covariances([(self.side, self.field.slots, posterior.slots)]))
-        joint.add_covariance_slopes(weights, posterior, gradient)
+        joint.add_hyper_slopes(gradient, None, (weights, posterior))
         # The step that was left untaken still counts, to first order.
         value += log_ratio + (gradient[index] - 0.5 * joint_gradient[index]) @ step
         response = self.field.cholesky.solve(factor, gradient[index])

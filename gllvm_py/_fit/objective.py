@@ -31,7 +31,7 @@ class Pass:
 
 @dataclass(frozen=True)
 class Point:
-    """The penalised objective and its gradient at x. `weights` and `posteriors` are the fields'."""
+    """The penalised objective and its gradient at x. The lists have an entry for each field."""
 
     x: np.ndarray
     value: float
@@ -39,6 +39,7 @@ class Point:
     cells: Pass | None = None
     weights: list[np.ndarray] = field(default_factory=list)
     posteriors: list[Posterior] = field(default_factory=list)
+    loaded: list[tuple[int, Loaded]] = field(default_factory=list)
 
     @property
     def details(self) -> Pass:
@@ -95,19 +96,21 @@ class Objective:
         features, pulled = (site.features, species.features), (site.pull(d_site), species.pull(d_species))
         return Pass(value + site.own + penalty, penalty, tables, scales, shared, features, (d_site, d_species), pulled)
 
-    def through_means(self, x: np.ndarray, cells: Pass, loaded: list[tuple[int, Loaded]]) -> tuple[float, np.ndarray]:
-        """The value and the gradient, with the fields' covariances left out of both."""
+    def through_means(
+        self, x: np.ndarray, cells: Pass, loaded: list[tuple[int, Loaded]], spreads: list | None = None
+    ) -> tuple[float, np.ndarray]:
+        """The value without the fields' covariances; the gradient has them if `spreads` gives each (W, posterior)."""
         value, gradient, sides = cells.value, np.zeros(len(x)), self.problem.sides
         for side, pulled in zip(sides, cells.pulled, strict=True):
             side.add_slope(pulled.table, gradient)
         if cells.pulled[0].scales is not None and self.problem.axes.scales is not None:
             self.problem.axes.scales.add_slope(x, cells.pulled[0].scales, gradient)
-        for side, each in loaded:
+        for place, (side, each) in enumerate(loaded):
             u, d_slots = x[each.field.index], cells.pulled[side].table[:, sides[side].first_slot + each.field.slots]
             pull = each.pull(u)
             value -= 0.5 * u @ pull
             gradient[each.field.index] = each.slope(d_slots) - pull
-            each.add_mean_slopes(u, d_slots, gradient)
+            each.add_hyper_slopes(gradient, (u, d_slots), spreads and spreads[place])
         return value, gradient
 
     def shared_covariances(self, parts: list[tuple[int, np.ndarray, np.ndarray]]) -> Pair:
@@ -160,12 +163,10 @@ class Objective:
         if best is None:
             return outside(x)
         total, cells, posteriors, _ = best
-        value, gradient = self.through_means(x, cells, loaded)
-        for (_, each), aim, posterior in zip(loaded, aims, posteriors, strict=True):
-            each.add_covariance_slopes(aim, posterior, gradient)
+        value, gradient = self.through_means(x, cells, loaded, list(zip(aims, posteriors, strict=True)))
         following = [old + share * (aim - old) for old, aim in zip(best[3], aims, strict=True)]
         point = self.point(x, value + total - cells.value, gradient, cells)
-        return replace(point, weights=following, posteriors=posteriors)
+        return replace(point, weights=following, posteriors=posteriors, loaded=loaded)
 
     def _sweep(self, x: np.ndarray, loaded: list, tables: tuple, weights: list[np.ndarray]) -> tuple | None:
         """The objective, but for the prior of the fields' means, when their covariances follow from `weights`."""

@@ -82,7 +82,7 @@ def independent_axes(loadings: np.ndarray, root: np.ndarray) -> tuple[np.ndarray
 
 def _rescale_components(objective: Objective, point: Point, x: np.ndarray) -> None:
     pooled: dict[int, list] = {}
-    for (_, loaded), posterior in zip(objective.load(point.x), point.posteriors, strict=True):
+    for (_, loaded), posterior in zip(point.loaded, point.posteriors, strict=True):
         squares = loaded.mean_squares(point.x[loaded.field.index], posterior)
         for part, square in zip(loaded.field.components, squares, strict=True):
             if part.column_scales is not None:

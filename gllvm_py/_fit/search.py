@@ -22,6 +22,7 @@ PATIENCE = 3  # a start is given up if this many rounds like its last would not 
 MOST_SCREENING_STEPS = 300
 LARGE_TABLE = 250_000
 MOST_STARTS = 30
+FAR_LOADING = 12.0
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,22 @@ class Search:
         assert self.best is not None
         if not single and max(self.values) > -np.inf:
             self._finish(self.best)
+        self._pull_back(self.best)
         return self._solution(self.best)
+
+    def _pull_back(self, best: Ascent) -> None:
+        """Under LA a species with huge loadings has several maxima of its own, and a climb may overshoot the best."""
+        problem, x = self.problem, best.point.x.copy()
+        far = np.abs(x[problem.axes.loadings]).max(axis=1, initial=0) > FAR_LOADING * problem.unit
+        if self.objective.method != "LA" or best.point.cells is None or not far.any():
+            return
+        x[problem.axes.loadings[far]] /= 2
+        x[problem.own_index[far]] /= 2
+        again = Ascent(self.objective, x, self.on_round, fresh=False)
+        again.run(self.settings.tol, self.settings.maxiter)
+        self.iterations += again.iterations
+        if again.point.value > best.point.value and again.decrement < VERDICT:
+            self.best, self.values[int(np.argmax(self.values))] = again, again.point.value
 
     def _finish(self, best: Ascent) -> None:
         before, place = best.iterations, int(np.argmax(self.values))

@@ -175,6 +175,7 @@ cdef void prepare(Run* run, const Piece* piece, const double* parameters) noexce
     cdef int i, k
     cdef const double* own = parameters + piece.first_parameter
     run.density, run.link = piece.density, piece.link
+    run.ends_only = has_classes(piece.density) and (piece.cells == ZEROS or piece.cells == ENDS)
     run.slots = (1 << parameter_count(piece.density)) - 1
     for k in range(2):
         run.parameter[2 + k] = parameters[piece.first_odds + k] if k < piece.odds_count else 0.0
@@ -198,7 +199,10 @@ cdef void add_parameter_slopes(Run* run, const Piece* piece, Terms* terms, int c
     cdef double* own = slopes + piece.first_parameter
     for k in range(piece.odds_count):
         slopes[piece.first_odds + k] += total(terms.d_parameter[2 + k], count)
-    if has_classes(piece.density):
+    if run.ends_only:
+        own[0] += total(terms.d_parameter[1], count)
+        own[piece.cutoff_count - 1] += total(terms.d_parameter[0], count)
+    elif has_classes(piece.density):
         for i in range(count):
             k = class_of(piece.density, run.y[i])
             if k > 0:

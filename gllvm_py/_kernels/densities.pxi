@@ -21,6 +21,7 @@ cdef struct Run:
     int density
     int link
     int slots
+    bint ends_only
     double parameter[SLOTS]
     double y[RUN]
     double trials[RUN]
@@ -226,18 +227,34 @@ cdef inline void beta(Run* run, int link) noexcept nogil:
         run.point.d_parameter[0][i] = both.slope + mu.success * pull_up + mu.failure * pull_down
 
 
-cdef void ordinal_logit(Run* run) noexcept nogil:
+cdef inline void end_class(Run* run, int link) noexcept nogil:
+    """The lowest class or the highest, which have one cut-off."""
     cdef int i
-    cdef double gap, d_gap
-    cdef Pair under, over
+    cdef Pair mass
     for i in range(run.n):
-        under, over = log_logistic(run.high[i] - run.eta[i]), log_logistic(run.eta[i] - run.low[i])
+        mass = log_success(link, run.high[i] - run.eta[i] if run.y[i] == 0 else run.eta[i] - run.low[i])
+        run.point.value[i] = mass.value
+        run.point.d_mean[i] = -mass.slope if run.y[i] == 0 else mass.slope
+        run.point.d_parameter[0][i] = 0.0 if run.y[i] == 0 else -mass.slope
+        run.point.d_parameter[1][i] = mass.slope if run.y[i] == 0 else 0.0
+
+
+cdef void ordinal_logit(Run* run) noexcept nogil:
+    """The mass is F(high - eta) F(eta - low) (1 - exp(low - high))."""
+    cdef int i
+    cdef double under, over, under_tail, over_tail, gap, inverse, d_under, d_over, d_gap
+    for i in range(run.n):
+        under, over = run.high[i] - run.eta[i], run.eta[i] - run.low[i]
+        under_tail, over_tail = vexp(-fabs(under)), vexp(-fabs(over))
         gap = one_minus_exp(run.high[i] - run.low[i])
+        inverse = 1.0 / ((1.0 + under_tail) * (1.0 + over_tail))
+        d_under = (1.0 if under < 0 else under_tail) * (1.0 + over_tail) * inverse
+        d_over = (1.0 if over < 0 else over_tail) * (1.0 + under_tail) * inverse
         d_gap = 1.0 / gap - 1.0
-        run.point.value[i] = under.value + over.value + vlog(gap)
-        run.point.d_mean[i] = over.slope - under.slope
-        run.point.d_parameter[0][i] = -over.slope - d_gap
-        run.point.d_parameter[1][i] = under.slope + d_gap
+        run.point.value[i] = (under if under < 0 else 0.0) + (over if over < 0 else 0.0) + vlog(gap * inverse)
+        run.point.d_mean[i] = d_over - d_under
+        run.point.d_parameter[0][i] = -d_over - d_gap
+        run.point.d_parameter[1][i] = d_under + d_gap
 
 
 cdef void ordinal_probit(Run* run) noexcept nogil:
@@ -295,6 +312,10 @@ cdef void log_density(Run* run) noexcept nogil:
         negative_binomial(run)
     elif run.density == NEGATIVE_BINOMIAL_1:
         negative_binomial_1(run)
+    elif run.ends_only and run.link == LOGIT:
+        end_class(run, LOGIT)
+    elif run.ends_only:
+        end_class(run, PROBIT)
     elif has_classes(run.density) and run.link == LOGIT:
         ordinal_logit(run)
     elif has_classes(run.density):

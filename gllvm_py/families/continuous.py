@@ -28,7 +28,7 @@ class Gaussian(Family):
         return Rule.PLUG_IN if method == "exact" else Rule.CLOSED_FORM
 
     def parameters(self, y: np.ndarray, spread: np.ndarray) -> list[Parameter]:
-        return [Parameter("phi", POSITIVE, 0.8 * spread, limit=(spread / np.sqrt(room((y == y).sum(axis=0))), 1))]
+        return [Parameter("phi", POSITIVE, 0.8 * spread, limit=(spread / np.sqrt((100 * room(y)).clip(max=1e4)), 1))]
 
     def noise_variance(self, theta: np.ndarray, adjust: int) -> np.ndarray | float:
         return theta[:, 0] ** 2
@@ -59,7 +59,7 @@ class Gamma(Family):
 
     def parameters(self, y: np.ndarray, spread: np.ndarray) -> list[Parameter]:
         shape = np.clip(1.5 / spread**2, 0.3, 1e8)
-        return [Parameter("phi", POSITIVE, shape, limit=(shape * room((y > 0).sum(axis=0)), -1))]
+        return [Parameter("phi", POSITIVE, shape, limit=(shape * room(y), -1))]
 
     def working_response(self, y: np.ndarray, trials: np.ndarray) -> np.ndarray:
         return np.log(y)
@@ -98,7 +98,9 @@ class Tweedie(Family):
         # The floor must leave room for any power, and phi's unit depends on it.
         floor = 0.01 * np.minimum(relative, spread**2) * (mean ** (2 - given) if given else np.minimum(mean, 1))
         return [
-            Parameter("phi", POSITIVE, relative * mean ** (2 - power), limit=(floor / room((y > 0).sum(axis=0)), 1)),
+            Parameter(
+                "phi", POSITIVE, relative * mean ** (2 - power), limit=(floor / room(np.where(y > 0, y, np.nan)), 1)
+            ),
             Parameter("Power", UNBOUNDED, given, "species", held=True)
             if given
             else Parameter("Power", TWEEDIE_POWER, power, "common"),

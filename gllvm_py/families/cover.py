@@ -34,7 +34,9 @@ class Beta(Bounded):
         mean, variance = inner.mean(axis=0).filled(0.5), inner.var(axis=0).filled(0.0)
         precision = mean * (1 - mean) / np.maximum(variance, 0.25 * np.minimum(mean, 1 - mean) ** 2)
         precision, seen = np.maximum(precision, 2), inner.count(axis=0)
-        return [Parameter("phi", POSITIVE, precision, held=seen == 0, limit=(precision * room(seen), -1))]
+        return [
+            Parameter("phi", POSITIVE, precision, held=seen == 0, limit=(precision * room(inner.filled(np.nan)), -1))
+        ]
 
     def noise_variance(self, theta: np.ndarray, adjust: int) -> np.ndarray | float:
         return 0.0
@@ -126,11 +128,10 @@ class OrderedBeta(Beta):
         ]
 
     def pieces(self, method: str, column: int) -> list[Piece]:
-        classes = Piece(Cells.ALL_CELLS, Density.COVER_CLASS, self.link.code, self.rule(method), 1, cutoff_count=2)
-        if method == "VA" and self.link_name == "logit":
-            inner_classes = classes._replace(cells=Cells.INTERIOR, rule=Rule.TAYLOR)
-            return [classes._replace(cells=Cells.ENDS), inner_classes, self._interior(method)]
-        return [classes, self._interior(method)]
+        ends = Piece(Cells.ENDS, Density.COVER_CLASS, self.link.code, self.rule(method), 1, cutoff_count=2)
+        interior = self._interior(method)
+        rule = interior.rule if self.link_name == "logit" else ends.rule
+        return [ends, ends._replace(cells=Cells.INTERIOR, rule=rule), interior]
 
     def _ends(self, eta: np.ndarray, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         return self.link.inverse(theta[:, 1] - eta), self.link.inverse(eta - theta[:, 2])

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from gllvm_py.families.base import Bounded, Density, FamilyOptions, Piece, Violation
+from gllvm_py.families.base import Bounded, Cells, Density, FamilyOptions, Piece, Violation
 from gllvm_py.families.parameters import INCREASING, UNBOUNDED, Parameter
 
 MOST_CLASSES = 30
@@ -68,7 +68,9 @@ class Ordinal(Bounded):
         return cutoffs
 
     def pieces(self, method: str, column: int) -> list[Piece]:
-        return [super().pieces(method, column)[0]._replace(cutoff_count=self.counts[column] - 1)]
+        piece = super().pieces(method, column)[0]._replace(cutoff_count=self.counts[column] - 1)
+        # The lowest class, which holds most cells, has a cheaper kernel.
+        return [piece._replace(cells=Cells.ZEROS), piece._replace(cells=Cells.POSITIVES)]
 
     def working_response(self, y: np.ndarray, trials: np.ndarray) -> np.ndarray:
         cutoffs = self._marginal_cutoffs(y)

@@ -61,12 +61,13 @@ def up_to(limit: np.ndarray, sign: int) -> Transform:
     )
 
 
-def room(values_seen: np.ndarray) -> np.ndarray:
-    """How many times smaller than its start a variance may become.
+def room(y: np.ndarray) -> np.ndarray:
+    """How many times smaller than its start each species' variance may become, given its continuous values (else NaN).
 
-    A predictor can pass through a few values exactly, so a species with few of them gets little room.
+    A predictor can pass through a few distinct values exactly, so a species with few of them gets little room.
     """
-    return np.minimum(10 * np.maximum(values_seen, 1) ** 1.5, 1e4)
+    distinct = 1 + (np.diff(np.sort(y, axis=0), axis=0) > 0).sum(axis=0)
+    return np.minimum(4 * distinct**2.0, 1e4)
 
 
 def as_is(value: np.ndarray) -> ValueAndSlope:
