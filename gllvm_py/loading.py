@@ -28,4 +28,7 @@ def load(path: str | os.PathLike[str]) -> GLLVMResults | MarkovResults:
     kind, content = read_archive(path)
     if kind not in ("gllvm", "markov_network"):
         raise InputError(f"{os.fspath(path)!r} holds a {kind!r}, which this release of gllvm_py does not know.")
-    return from_saved(content) if kind == "gllvm" else MarkovResults.from_saved(content)
+    try:
+        return from_saved(content) if kind == "gllvm" else MarkovResults.from_saved(content)
+    except (KeyError, TypeError) as error:
+        raise InputError(f"{os.fspath(path)!r} is damaged, or comes from a newer release of gllvm_py.") from error

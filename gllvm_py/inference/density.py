@@ -47,8 +47,9 @@ class CellDensity:
         for member in self.community.members:
             own = y[:, member.columns]
             part = np.zeros(own.shape) + member.family.constant(own, take_columns(self._site_trials, member.columns))
-            if member.family.normaliser is not None and len((positive := np.nonzero(own > 0))[0]):
+            normaliser = type(member.family).normaliser
+            if normaliser is not None and len((positive := np.nonzero(own > 0))[0]):
                 parameters = np.ascontiguousarray(self.theta[member.columns][positive[1]].T)
-                part[positive] += member.family.normaliser(own[positive], parameters)[0]
+                part[positive] += normaliser(own[positive], parameters)[0]
             total[:, member.columns] = part
         return np.where(np.isnan(y), 0.0, total)

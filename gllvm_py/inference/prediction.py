@@ -233,7 +233,7 @@ class Prediction:
 
     def density(self, encoded: np.ndarray, block: Block, theta: np.ndarray) -> CellDensity:
         trials = take_columns(block.trials, self.community.species_of_column)
-        return CellDensity(self.community, encoded[block.rows], trials, theta)
+        return CellDensity(self.community, encoded, trials, theta)
 
     def __call__(self, x: np.ndarray) -> np.ndarray:
         result = np.empty((len(self.sites), len(self.columns)))
@@ -248,7 +248,8 @@ class Prediction:
             theta = np.tile(np.median(theta, axis=0), (len(self.traits), 1))
         if self.given is None:
             return self.average(self.layers(latent, block.trials), theta, block.trials)
-        return self.average(latent.posterior(self.density(self.given, block, theta)).layers(), theta, block.trials)
+        posterior = latent.posterior(self.density(self.given[block.rows], block, theta))
+        return self.average(posterior.layers(), theta, block.trials)
 
     def layers(self, latent: Latent, trials: np.ndarray) -> Layers:
         """The cheapest rule that gives the expectation wanted. With a closed form, it is one equivalent predictor."""
@@ -267,7 +268,7 @@ class Prediction:
     def _new_species(self, x: np.ndarray, latent: Latent, block: Block) -> Latent:
         """A new species departs from what its traits predict as the fitted species do: one unknown at each site."""
         effects = self.model.terms.community
-        assert effects is not None and self.traits is not None
+        assert effects is not None and self.traits is not None and self.model.tables.TR is not None
         own = slice(effects.first_column, effects.first_column + effects.covariates.shape[1])
         covariates, count = block.covariates[:, own], len(self.traits)
         departures = latent.at() - covariates @ effects.coefficients_of(x, self.model.tables.TR).T
@@ -301,7 +302,7 @@ class Prediction:
         if self.request.type == "class":
             frame = frame.astype(int)
             for name, labels in self.model.tables.responses.classes.items():
-                frame[name] = pd.Categorical.from_codes(frame[name], labels, ordered=True)
+                frame[name] = pd.Categorical.from_codes(frame[name], pd.Index(labels), ordered=True)
         return frame["richness"] if self.request.type == "richness" else frame
 
 

@@ -1,6 +1,7 @@
 """New tables drawn from a fit, and quantile residuals."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy import sparse, special
@@ -12,9 +13,14 @@ from gllvm_py.inference.fitted import Fitted
 SMALLEST_TAIL = 1e-15
 
 
-def simulations(fitted: Fitted, conditional: bool, rng: np.random.Generator) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _own_stream(seed: Any) -> np.random.Generator:
+    """Data are often simulated from default_rng(0) too, and the same numbers must not return as latent variables."""
+    return np.random.default_rng(seed).spawn(1)[0]
+
+
+def simulations(fitted: Fitted, conditional: bool, seed: Any) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Tables without end, each with the x behind it. Unless `conditional`, every random effect is drawn afresh."""
-    problem, model, priors = fitted.problem, fitted.model, []
+    problem, model, priors, rng = fitted.problem, fitted.model, [], _own_stream(seed)
     for part in [] if conditional else problem.sites.components + problem.species.components:
         structure = part.structure
         values, _ = structure.precision(part.angle_at(fitted.x))
@@ -31,7 +37,7 @@ def simulations(fitted: Fitted, conditional: bool, rng: np.random.Generator) -> 
 
 def dunn_smyth(fitted: Fitted, seed: int) -> np.ndarray:
     """The normal quantile of a uniform draw between the distribution function just below and at each response."""
-    tables, community, rng = fitted.model.tables, fitted.model.community, np.random.default_rng(seed)
+    tables, community, rng = fitted.model.tables, fitted.model.community, _own_stream(seed)
     eta, residuals = fitted.predictor(fitted.x), np.empty(tables.responses.values.shape)
     for rows in spans(len(eta), (1 << 18) // eta.shape[1]):
         y, trials = tables.responses.values[rows], tables.trials if len(tables.trials) == 1 else tables.trials[rows]

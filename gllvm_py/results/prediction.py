@@ -1,7 +1,8 @@
 """Fitted values, residuals, predictions, simulations and goodness of fit, labelled."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from itertools import islice
 from typing import Any
 
@@ -120,12 +121,14 @@ class PredictionResults(ParameterResults):
         """
         critical_value(alpha)
         whole_number("draws", draws, 20)
+        for name in options:
+            choose("A keyword of predict", name, [each.name for each in fields(Request)])
         if options.get("type") == "class":
             raise InputError("A class has no interval. Use type='probabilities'.")
         fitted, prediction = self._fitted, Prediction(self._fitted, Request(X, **options))
         shape = (4, len(prediction.sites), len(prediction.columns))
         advice = "Predict fewer sites at a time, or lower draws."
-        require_memory(8 * (np.prod(shape) + 3 * draws * len(fitted.x)), "These intervals", advice)
+        require_memory(8 * (math.prod(shape) + 3 * draws * len(fitted.x)), "These intervals", advice)
         parts, drawn = np.empty(shape), fitted.draws(draws, seed)
         progress = Progress("Drawing", fitted.model.options.progress, unit=" draws")
         with np.errstate(over="ignore", invalid="ignore"), serial_blas(), progress:
@@ -170,15 +173,13 @@ class PredictionResults(ParameterResults):
         whole_number("nsim", 1 if nsim is None else nsim, 1)
         tables, count = self._fitted.model.tables, nsim or 1
         require_memory(16 * count * tables.responses.values.size, f"{count:,} simulated tables", "Lower nsim.")
-        drawn = simulations(self._fitted, conditional, np.random.default_rng(seed))
+        drawn = simulations(self._fitted, conditional, seed)
         values = np.concatenate([table for table, _ in islice(drawn, count)])
         values = values.astype(np.int64 if all(kind.discrete for kind in tables.kinds) else float)
-        sites = tables.responses.sites
-        index = (
-            sites
-            if nsim is None
-            else pd.MultiIndex.from_product([range(count), sites], names=["sim", sites.name or "site"])
-        )
+        if nsim is None:
+            return tables.frame(values)
+        levels: list[Any] = [range(count), tables.responses.sites]
+        index = pd.MultiIndex.from_product(levels, names=["sim", levels[1].name or "site"])
         return pd.DataFrame(values, index, tables.responses.species)
 
     def varPartitioning(

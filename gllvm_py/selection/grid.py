@@ -17,7 +17,7 @@ from gllvm_py.results import GLLVMResults
 from gllvm_py.results.summary import separation_note
 from gllvm_py.selection.comparable import require_comparable
 from gllvm_py.selection.workers import ONE_THREAD, Failure, Workers, refit
-from gllvm_py.specification import Model, Options, assemble, refuse_unknown
+from gllvm_py.specification import Options, assemble, refuse_unknown
 from gllvm_py.specification.options import choose
 
 if TYPE_CHECKING:
@@ -154,8 +154,11 @@ def select(
         raise InputError(f"The grid over {list(grid)} has {count:,.0f} models; it must have from 1 to {MOST_MODELS:,}.")
     places = list(product(*(range(len(values)) for values in grid.values())))
     candidates = [arguments | {name: grid[name][k] for name, k in zip(grid, place, strict=True)} for place in places]
-    workers = Workers(n_jobs, progress, _check(candidates).tables.responses.values.size)
-    outcomes = workers.map(_fit, candidates, "Fitting models")
+    cells, sizes = _check(candidates)
+    # Largest first, so that no worker is left alone with a slow fit at the end.
+    workers, order = Workers(n_jobs, progress, cells), np.argsort(np.negative(sizes), kind="stable")
+    finished = workers.map(_fit, [candidates[number] for number in order], "Fitting models")
+    outcomes = [finished[place] for place in np.argsort(order)]
     fits = [None if isinstance(each, Failure) else each for each in outcomes]
     _improve(fits, places, list(grid), workers)
     fits = [fit and _handed_over(fit, progress) for fit in fits]
@@ -182,12 +185,15 @@ def _label(value: Any, place: int) -> Any:
     return value if np.isscalar(value) else str(value)
 
 
-def _check(candidates: list[dict[str, Any]]) -> Model:
-    """Refuse a grid that cannot be ranked before any fit, and give each warning about the data once."""
+def _check(candidates: list[dict[str, Any]]) -> tuple[int, list[int]]:
+    """Refuse a grid that cannot be ranked before any fit, and give each warning about the data once.
+
+    Returns the number of cells, and the number of values that each model optimises.
+    """
     defaults = {name: each.default for name, each in inspect.signature(gllvm).parameters.items()}
-    first, errors = None, []
+    first, errors, sizes = None, [], [0] * len(candidates)
     with serial_blas(), np.errstate(all="ignore"), warnings.catch_warnings(record=True, action="always") as caught:
-        for candidate in candidates:
+        for number, candidate in enumerate(candidates):
             chosen = {
                 name: each for name, each in (defaults | candidate).items() if name not in ("start_fit", "unknown")
             }
@@ -196,13 +202,13 @@ def _check(candidates: list[dict[str, Any]]) -> Model:
             except GllvmError as error:
                 errors.append(error)
                 continue
-            first = first or model
+            first, sizes[number] = first or model, model.problem.start.size
             require_comparable(first, model)
     for message, category in dict.fromkeys((str(each.message), each.category) for each in caught):
         warnings.warn(message, category, 3)
     if first is None:
         raise errors[0]
-    return first
+    return first.tables.responses.values.size, sizes
 
 
 def _fit(arguments: dict[str, Any]) -> GLLVMResults:

@@ -1,12 +1,15 @@
 """One fold of a cross-validation: the fit without it, and the predictions for it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gllvm_py import data
+from gllvm_py.covariance import Independent
 from gllvm_py.exceptions import FormulaError
 from gllvm_py.inference.density import CellDensity, species_sums
 from gllvm_py.inference.fitted import Fitted
@@ -18,6 +21,7 @@ from gllvm_py.specification import Model
 from gllvm_py.terms.groups import SPATIAL, Levels
 
 BY_SITE = ("y", "X", "studyDesign", "offset", "Ntrials")
+FEW_SPECIES = 60  # with more, a site's posterior is nearly normal, and integrating anew for each cell is slow
 
 
 @dataclass(frozen=True)
@@ -36,7 +40,7 @@ class Scores:
 def score_sites(fit: GLLVMResults, held: np.ndarray) -> list[Scores]:
     """No start comes from `fit`, whose estimates have seen the held-out responses."""
     model = fit._fitted.model
-    trained = refit(fit, **_of_sites(model, ~held), **_labelled_coordinates(model))
+    trained = refit(fit, **_of_sites(model, ~held), **_coordinates_of(model, ~held))
     return _new_sites(model, trained._fitted, np.flatnonzero(held))
 
 
@@ -44,11 +48,6 @@ def _new_sites(model: Model, trained: Fitted, rows: np.ndarray) -> list[Scores]:
     """Leaves out the sites that cannot be predicted: those with a level of a factor that the training lacked."""
     tables = _of_sites(model, rows)
     X = model.tables.design_table.iloc[rows]
-    X = (
-        X
-        if model.tables.X is None
-        else X.assign(**{str(name): each for name, each in model.tables.X.iloc[rows].items()})
-    )
     coords = {
         levels.name: pd.DataFrame(np.asarray(levels.structure.positions)[levels.level[rows]], X.index)
         for levels in filter(is_kriged, bar_levels(model))
@@ -76,24 +75,31 @@ def _of_sites(model: Model, rows: np.ndarray) -> dict[str, Any]:
     }
 
 
-def _labelled_coordinates(model: Model) -> dict[str, dict[str, pd.DataFrame]]:
-    """dist and distLV, by term and with labels, so that they still apply when sites or levels are left out."""
+def _coordinates_of(model: Model, kept: np.ndarray) -> dict[str, dict[str, pd.DataFrame]]:
+    """dist and distLV for the sites that are kept, by term and with labels."""
     arguments: dict[str, dict[str, pd.DataFrame]] = {}
     for levels in bar_levels(model):
-        if (table := _coordinates(levels)) is not None:
+        if (table := _term_coordinates(levels, kept)) is not None:
             arguments.setdefault(levels.placement.argument, {})[levels.name] = table
     return arguments
 
 
-def _coordinates(levels: Levels) -> pd.DataFrame | None:
-    structure, argument = levels.bar and levels.bar.structure, levels.placement.argument
-    if is_kriged(levels):
-        return pd.DataFrame(np.asarray(levels.structure.positions)[levels.label_levels], levels.labels)
-    if structure == "propto":
+def _term_coordinates(levels: Levels, kept: np.ndarray) -> pd.DataFrame | None:
+    bar, argument = levels.bar, levels.placement.argument
+    if bar is None:
+        return None
+    if levels.grouping is None:  # the sites within each group are correlated
+        if bar.structure == "corAR1" and levels.placement.given is None:
+            return levels.table.groupby(list(bar.groups), observed=True).cumcount().to_frame("time")[kept]
+        if bar.structure in (*SPATIAL, "corAR1"):
+            return data.align_labels(levels._given(), levels.labels, argument=argument)[kept]
+        return None
+    used = np.unique(levels.grouping.codes[kept])
+    if bar.structure == "propto":
         matrix = data.align_square(levels._given(), levels.labels, argument=argument)
-        return pd.DataFrame(matrix, levels.labels, levels.labels)
-    if levels.grouping is None and structure in (*SPATIAL, "corAR1") and levels.placement.given is not None:
-        return data.align_labels(levels._given(), levels.labels, argument=argument)
+        return pd.DataFrame(matrix, levels.labels, levels.labels).iloc[used, used]
+    if is_kriged(levels):
+        return pd.DataFrame(np.asarray(levels.structure.positions)[levels.label_levels], levels.labels).iloc[used]
     return None
 
 
@@ -107,20 +113,21 @@ def _score(model: Model, trained: Fitted, request: Request, rows: np.ndarray, he
     predictions = [Prediction(trained, replace(request, type=kind)) for kind in kinds]
     first, cells, joint = predictions[0], np.full((3, *y.shape), np.nan), np.empty(len(y))
     for block in first.blocks():
-        latent, density = first.latent(trained.x, block), first.density(encoded, block, trained.theta)
+        latent, density = first.latent(trained.x, block), first.density(encoded[block.rows], block, trained.theta)
+        posterior = None
         if held is None:
-            posterior, joint[block.rows] = None, latent.posterior(density).evidence
+            logs, evidence = _cell_likelihoods(latent, None, density), latent.posterior(density).evidence
         else:
-            latent, seen = _with_unknown_residuals(trained, latent, block), trained.problem.y.T
-            posterior = latent.posterior(first.density(seen, block, trained.theta))
-            both = first.density(np.where(np.isnan(seen), encoded, seen), block, trained.theta)
-            joint[block.rows] = latent.posterior(both).evidence - posterior.evidence
+            given = partial(first.density, block=block, theta=trained.theta)
+            latent = _with_unknown_residuals(trained, latent, block)
+            posterior, logs, evidence = _given_the_rest(
+                latent, given, trained.problem.y.T[block.rows], encoded[block.rows]
+            )
         for place, prediction in enumerate(predictions):
             layers = posterior.layers() if posterior else prediction.layers(latent, block.trials)
             cells[place, block.rows] = prediction.average(layers, trained.theta, block.trials)
         constant = species_sums(community, density.constant())
-        cells[2, block.rows] = _cell_likelihoods(latent, posterior, density) + constant
-        joint[block.rows] += constant.sum(axis=1)
+        cells[2, block.rows], joint[block.rows] = logs + constant, evidence + constant.sum(axis=1)
     cells[2, species_sums(community, ~np.isnan(encoded)) == 0] = np.nan
     if held is not None:
         cells[:, ~held[:, columns]] = np.nan
@@ -128,14 +135,40 @@ def _score(model: Model, trained: Fitted, request: Request, rows: np.ndarray, he
 
 
 def _with_unknown_residuals(trained: Fitted, latent: Latent, block: Block) -> Latent:
-    """Each site's own latent variables go back to their prior; row effects and shared axes keep their predictions."""
-    ordination, count = trained.model.terms.ordination, trained.problem.shape.local_axes
-    if ordination is None or not count:
-        return latent
-    scales, mean, sd = ordination.residual_scales(trained.x)[:count], latent.mean.copy(), latent.sd.copy()
-    mean[:, :count] -= trained.x[trained.problem.axes.residuals[block.rows]] * scales
-    sd[:, :count] = np.abs(scales)
-    return replace(latent, mean=mean, sd=sd)
+    """What a site has to itself goes back to its prior. Effects that sites share keep their predictions."""
+    terms, x, count = trained.model.terms, trained.x, trained.problem.shape.local_axes
+    mean, variance = latent.mean.copy(), np.zeros(latent.sd.shape)
+    if terms.ordination is not None and count:
+        scales = terms.ordination.residual_scales(x)[:count]
+        mean[:, :count] -= x[trained.problem.axes.residuals[block.rows]] * scales
+        variance[:, :count] = scales**2
+    for part in (term.component for term in terms.random_rows):
+        if isinstance(part.structure, Independent) and part.structure.size == len(part.level):
+            loads = part.basis[block.rows, 0] @ part.factor(x)
+            mean[:, -1] -= (loads * x[part.index][part.level[block.rows]]).sum(axis=1)
+            variance[:, -1] += (loads**2).sum(axis=1)
+    return replace(latent, mean=mean, sd=np.sqrt(variance))
+
+
+def _given_the_rest(
+    latent: Latent, density_of: Callable[[np.ndarray], CellDensity], seen: np.ndarray, unseen: np.ndarray
+) -> tuple[Posterior, np.ndarray, np.ndarray]:
+    """The posterior from the cells seen, and the log-likelihood of the others, singly and site by site."""
+    posterior, density = latent.posterior(density_of(seen)), density_of(unseen)
+    community = density.community
+
+    def gain(added: np.ndarray | bool) -> np.ndarray:
+        return (
+            latent.posterior(density_of(np.where(np.isnan(seen) & added, unseen, seen))).evidence - posterior.evidence
+        )
+
+    if community.species_count > FEW_SPECIES:
+        return posterior, _cell_likelihoods(latent, posterior, density), gain(True)
+    wanted = species_sums(community, ~np.isnan(unseen)) > 0
+    turns, logs = np.cumsum(wanted, axis=1) * wanted, np.zeros(wanted.shape)
+    for turn in range(1, turns.max() + 1):  # one cell of every site at a time
+        logs += (turns == turn) * gain((turns == turn)[:, community.species_of_column])[:, None]
+    return posterior, logs, gain(True)
 
 
 def _cell_likelihoods(latent: Latent, posterior: Posterior | None, density: CellDensity) -> np.ndarray:

@@ -74,7 +74,8 @@ def bootstrap(
     ----------
     fit : GLLVMResults
     statistic : callable, optional
-        Takes a fit and returns a number, Series or DataFrame. By default its `params`.
+        Takes a fit and returns a number, Series or DataFrame. By default its `params`. Values are matched by
+        label, so return whole tables: a replicate may lack a rare species.
     nsim, seed : int
         The number of simulated tables, and their seed.
     n_jobs, progress

@@ -75,7 +75,9 @@ def anova(
             rows[-1]["pvalue"] = special.chdtrc(large.df - small.df, statistic)
             continue
         seeds = [[seed, len(rows), number] for number in range(nsim)]
-        outcomes = Workers(n_jobs, progress, small.nobs).map(partial(_replicate, small, large), seeds, "Bootstrap")
+        outcomes = Workers(n_jobs, progress, small.nobs).map(
+            partial(replicate_statistic, small, large), seeds, "Bootstrap"
+        )
         drawn = np.array(successes(outcomes, "replicates"))
         rows[-1] |= {"pvalue": (1 + (drawn >= statistic - ROUNDING).sum()) / (1 + len(drawn)), "replicates": len(drawn)}
     sizes = [{"llf": fits[k].llf, "df": fits[k].df, "df_resid": fits[k].nobs - fits[k].df} for k in order]
@@ -113,7 +115,7 @@ def _site_variables(fit: GLLVMResults) -> pd.DataFrame:
     return pd.DataFrame(np.hstack(parts), fit._fitted.model.tables.responses.sites)
 
 
-def _replicate(small: GLLVMResults, large: GLLVMResults, seed: list[int]) -> float:
+def replicate_statistic(small: GLLVMResults, large: GLLVMResults, seed: list[int]) -> float:
     y, null = simulate_and_refit(small, seed)
     responses = large._fitted.model.tables.responses
     # An axis that fits noise has many optima, and must be sought as hard here as it was in the data.

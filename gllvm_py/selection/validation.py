@@ -162,7 +162,7 @@ def _collect(model: Model, parts: list[Scores], fold_of: np.ndarray) -> CrossVal
     y = responses.values
     cells, joint = np.full((3, *y.shape), np.nan), np.full(len(y), np.nan)
     for part in parts:
-        place = (slice(None), *np.ix_(part.rows, part.columns))
+        place: tuple = (slice(None), *np.ix_(part.rows, part.columns))
         cells[place] = np.where(np.isnan(part.cells), cells[place], part.cells)
         joint[part.rows] = np.nan_to_num(joint[part.rows]) + part.joint
     predicted, presence, logs = cells

@@ -15,7 +15,7 @@ from gllvm_py.results import GLLVMResults
 
 ONE_THREAD: dict[str, Any] = {"n_jobs": 1, "progress": False}
 WORTH_PROCESSES = 4.0  # seconds of work left; starting processes takes one or two
-SLOW_FIT_CELLS = 100_000
+MANY_CELLS = 60_000  # over all jobs: so much work is worth them without a trial
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ class Workers:
         (backend, configured), n_jobs, done = get_active_backend(), self.n_jobs, 0
         if n_jobs is None and configured is None and isinstance(backend, LokyBackend):
             began, n_jobs = time.perf_counter(), thread_count(None)
-            while done < len(items) and (self.cells < SLOW_FIT_CELLS or len(items) == 1):
+            while done < len(items) and (self.cells * len(items) < MANY_CELLS or len(items) == 1):
                 if (
                     done
                     and (left := len(items) - done) > 1
