@@ -11,11 +11,12 @@ from scipy import special
 from gllvm_py.exceptions import GllvmWarning, InputError
 from gllvm_py.results import GLLVMResults
 from gllvm_py.selection.comparable import require_comparable
-from gllvm_py.selection.replicates import simulate_and_refit
+from gllvm_py.selection.replicates import nested_start, simulate_and_refit
 from gllvm_py.selection.workers import Workers, refit, require_converged, successes
 from gllvm_py.specification.options import choose, whole_number
 
 ROUNDING = 0.02  # in the statistic, from the optimiser's tolerance and the quadrature
+REPLICATE_TOLERANCE = 1e-3  # only a replicate's llf is used
 
 
 def anova(
@@ -116,9 +117,10 @@ def _site_variables(fit: GLLVMResults) -> pd.DataFrame:
 
 
 def replicate_statistic(small: GLLVMResults, large: GLLVMResults, seed: list[int]) -> float:
-    y, null = simulate_and_refit(small, seed)
+    y, null = simulate_and_refit(small, seed, tol=REPLICATE_TOLERANCE)
     responses = large._fitted.model.tables.responses
     # An axis that fits noise has many optima, and must be sought as hard here as it was in the data.
     n_init = large._fitted.model.options.n_init if _axes(large) > _axes(small) else 1
     y = y.reindex(index=responses.sites, columns=responses.species)
-    return max(2 * (refit(large, y=y, start_fit=null, n_init=n_init).llf - null.llf), 0.0)
+    alternative = refit(large, y=y, start_fit=nested_start(large, null), n_init=n_init, tol=REPLICATE_TOLERANCE)
+    return max(2 * (alternative.llf - null.llf), 0.0)

@@ -12,6 +12,7 @@ from gllvm_py import GLLVMResults, anova, bootstrap, cross_validate, gllvm
 from gllvm_py.exceptions import DataWarning, GllvmWarning, InputError
 from gllvm_py.selection import held_out
 from gllvm_py.selection.intervals import turned_to
+from gllvm_py.selection.replicates import nested_start
 
 
 def fitted(key="poisson", term="latent", **changes):
@@ -37,6 +38,12 @@ def test_the_bootstrap_test_agrees_with_the_exact_one_for_normal_responses():
     table = anova(small, large, test="bootstrap", nsim=149, n_jobs=1)
     assert table.loc[1, "pvalue"] == pytest.approx(exact, abs=3 * np.sqrt(exact * (1 - exact) / 149) + 1 / 150)
     assert table.loc[1, "replicates"] == 149
+
+
+def test_the_larger_model_starts_where_the_smaller_ended():
+    small, large = fitted(), fitted(formula="~ a + kind + c")
+    np.testing.assert_allclose(nested_start(large, small).predict(), small.predict())
+    assert nested_start(fitted(num_lv=3), small) is small
 
 
 def test_anova_refuses():
