@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
+from contextvars import copy_context
 from functools import cache
 from numbers import Integral
 from typing import Any, TypeVar
@@ -65,7 +66,7 @@ def ordered_map(work: Callable[[Item], Outcome], items: Iterable[Item], threads:
     with ThreadPoolExecutor(threads) as pool:
         waiting = []
         for item in items:
-            waiting.append(pool.submit(work, item))
+            waiting.append(pool.submit(copy_context().run, work, item))  # the context holds NumPy's error state
             if len(waiting) > 2 * threads:
                 yield waiting.pop(0).result()
         for future in waiting:

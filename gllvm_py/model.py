@@ -146,7 +146,7 @@ def gllvm(
         Normal priors. "auto" puts a weak one on the loadings of bounded responses under QVA. A number is the
         prior SD of all loadings. ``{"slopes": 2.5}`` adds one on slopes of standardised covariates.
     n_init : int, optional
-        The number of starts. By default, as many as it takes for starts to agree, from 3 to 40.
+        The number of starts. By default, as many as it takes for starts to agree, at most 30.
     starting_val : {"res", "random"}
         The first start: from the residuals' leading axes, or random.
     start_fit : GLLVMResults, optional

@@ -13,7 +13,7 @@ from gllvm_py._optimize.lbfgs import Memory, line_search
 
 ROUND_LENGTHS = (4, 8, 14, 22)
 MOST_BACKTRACKS = 3  # in a round: more show that the curvature is stale
-LONGEST_STEP = 4.0  # in each parameter's unit; damped curvature alone takes steps of about one
+DAMPED_STEP, LONGEST_STEP = 0.5, 2.0  # in each parameter's unit: by damped curvature alone, and by any means
 GROWING_AFTER = 60  # evaluations, after which a parameter's unit grows with it, as it may be running off
 NEWTON_ROUND = 8
 ROUNDING = 1e-13
@@ -109,7 +109,7 @@ class Ascent:
         self.curvature = Curvature(variational, self.objective.for_curvature(point))
         if self.iterations > GROWING_AFTER:
             self._units = np.maximum(self.problem.units, 0.5 * np.abs(point.x))
-        damping = np.abs(point.gradient) / self._units + 1e-9 / self._units**2
+        damping = np.abs(point.gradient) / DAMPED_STEP / self._units + 1e-9 / self._units**2
         # Random effects have their prior to steady them; damping would stiffen the valleys along which they move.
         for _, field in variational.fields:
             damping[field.index] = 0

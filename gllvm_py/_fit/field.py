@@ -14,20 +14,23 @@ from gllvm_py._kernels.blocks import multiply
 from gllvm_py._linalg.sparse_cholesky import SparseCholesky
 from gllvm_py.covariance import Structure
 
-ANGLE_STEP = 1e-5
+ANGLE_STEP = 4e-6
 
 
 class Prior:
-    """A structure's precision and its slope, remembered for the last few angles."""
+    """A structure's precision, log-determinant and their slopes in the angle, remembered for the last few angles."""
 
     def __init__(self, structure: Structure) -> None:
-        self.precision = lru_cache(maxsize=3)(structure.precision)
+        self.structure, self.at = structure, lru_cache(maxsize=3)(self._at)
 
-        def slope(angle: float) -> tuple[np.ndarray, float]:
-            above, below = structure.precision(angle + ANGLE_STEP), structure.precision(angle - ANGLE_STEP)
-            return (above[0] - below[0]) / (2 * ANGLE_STEP), (above[1] - below[1]) / (2 * ANGLE_STEP)
-
-        self.slope = lru_cache(maxsize=3)(slope)
+    def _at(self, angle: float) -> tuple:
+        if self.structure.parameter is None:
+            return *self.structure.precision(angle), None, 0.0
+        # The mean of the two sides is the value itself, to the square of the step.
+        sides = list(zip(*(self.structure.precision(angle + step) for step in (ANGLE_STEP, -ANGLE_STEP)), strict=True))
+        return *((above + below) / 2 for above, below in sides), *(
+            (above - below) / (2 * ANGLE_STEP) for above, below in sides
+        )
 
 
 class Field:
@@ -88,7 +91,7 @@ class Loaded:
             self.design[:, slots, columns] = (part.basis.reshape(-1, len(factor)) @ factor).reshape(
                 len(part.basis), len(slots), -1
             )
-            entries, log_determinant = prior.precision(part.angle_at(x))
+            entries, log_determinant, _, _ = prior.at(part.angle_at(x))
             values.append(np.repeat(entries, part.index.shape[1]))
             self.log_determinant += part.index.shape[1] * log_determinant
         self.precision = np.concatenate(values)
@@ -150,7 +153,7 @@ class Loaded:
                 basis = part.basis.reshape(-1, part.basis.shape[2])
                 part.factor.add_slope(self.x, basis.T @ d_design[:, slots, columns].reshape(-1, width), gradient)
             if len(part.angle):
-                d_values, d_log_determinant = prior.slope(part.angle_at(self.x))
+                _, _, d_values, d_log_determinant = prior.at(part.angle_at(self.x))
                 squares = d_values @ moments[entries].reshape(-1, width).sum(axis=1)
                 gradient[part.angle] += 0.5 * ((spread is not None) * width * d_log_determinant - squares)
 

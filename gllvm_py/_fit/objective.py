@@ -10,8 +10,10 @@ from gllvm_py._fit.likelihood import Likelihood
 from gllvm_py._fit.problem import Penalty, Problem
 from gllvm_py._fit.quadrature import node_counts
 from gllvm_py._linalg.packed import pack, packed_size, places
+from gllvm_py._runtime import ordered_map
 
 MOST_SWEEPS = 30
+LARGE_FIELD = 20_000  # entries of the prior, from which a field is worth a thread
 Pair = tuple[np.ndarray | None, np.ndarray | None]
 
 
@@ -59,6 +61,7 @@ class Objective:
         self.maps = SiteMap(problem, penalty, coarse), SpeciesMap(problem, penalty)
         self.likelihood = Likelihood(problem, method, self.maps[0], threads)
         self.fields = [(k, Field(group)) for k, side in enumerate(problem.sides) for group in side.groups]
+        self.field_threads = threads if sum(len(each.rows) > LARGE_FIELD for _, each in self.fields) > 1 else 1
         self.held = np.flatnonzero(problem.held)
 
     @property
@@ -74,7 +77,7 @@ class Objective:
         return self(x, point) if point.cells is not None and self.refine_quadrature(point, True) else point
 
     def load(self, x: np.ndarray) -> list[tuple[int, Loaded]]:
-        return [(side, Loaded(each, x)) for side, each in self.fields]
+        return list(ordered_map(lambda each: (each[0], Loaded(each[1], x)), self.fields, self.field_threads))
 
     def tables(self, x: np.ndarray, loaded: list[tuple[int, Loaded]]) -> tuple[np.ndarray, np.ndarray]:
         sides = self.problem.sides
@@ -170,13 +173,17 @@ class Objective:
 
     def _sweep(self, x: np.ndarray, loaded: list, tables: tuple, weights: list[np.ndarray]) -> tuple | None:
         """The objective, but for the prior of the fields' means, when their covariances follow from `weights`."""
-        total, posteriors = 0.0, []
-        for (_, each), own in zip(loaded, weights, strict=True):
-            factor, log_ratio = each.factor(own)
+
+        def spread(place: int) -> tuple[float, Posterior | None]:
+            factor, log_ratio = loaded[place][1].factor(weights[place])
             if not np.isfinite(log_ratio):
-                return None
-            posteriors.append(each.posterior(factor))
-            total += log_ratio + 0.5 * np.vdot(own, posteriors[-1].slots)
+                return np.nan, None
+            posterior = loaded[place][1].posterior(factor)
+            return log_ratio + 0.5 * np.vdot(weights[place], posterior.slots), posterior
+
+        values, posteriors = zip(*ordered_map(spread, range(len(loaded)), self.field_threads), strict=True)
+        if np.isnan(total := sum(values)):
+            return None
         parts = [(side, each.slots, own.slots) for (side, each), own in zip(self.fields, posteriors, strict=True)]
         cells = self.one_pass(x, tables, self.shared_covariances(parts))
         return total + cells.value, cells, posteriors, weights

@@ -18,9 +18,10 @@ PRELIMINARY_TOLERANCE = 1.0
 COARSE_TOLERANCE = 0.03
 MOST_PRELIMINARY_STEPS = 100
 AGREEMENT = 0.05
-PATIENCE = 3  # a start is given up if this many rounds like its last would not bring it to the best
+PATIENCE = 5  # a start is given up if this many rounds like its last would not bring it to the best
 MOST_SCREENING_STEPS = 300
-LARGE_TABLE = 250_000
+WORTHWHILE, FAR_APART = 0.5, 50.0  # differences between optima
+LARGE_WORK, WORK_PER_LEVEL = 300_000, 50  # in cells
 MOST_STARTS = 30
 FAR_LOADING = 12.0
 
@@ -68,7 +69,7 @@ class Search:
         self.problem, self.settings, self.on_round = problem, settings, on_round
         self.objective = make_objective(problem, settings.method, settings.penalty, settings.threads)
         self.guide = None
-        if settings.method in ("EVA", "LA") and problem.shape.random_axes:
+        if settings.method in ("EVA", "LA") and (problem.shape.random_axes or problem.species.groups):
             # Neither is a bound, and from a poor start either can run off.
             method = "VA" if all(family.has_bound for family in problem.community.families) else "QVA"
             self.guide = Objective(problem, method, settings.guide, settings.threads)
@@ -126,9 +127,12 @@ class Search:
         yield starts.random()
         yield starts.random()
         while True:
+            if self.best is not None and max(self.values) > -np.inf:
+                yield starts.swapped(self.best.point.x)
+                # Jolts search near the best, which is pointless once starts keep returning to it.
+                if sum(value > max(self.values) - AGREEMENT for value in self.values) < 2:
+                    yield starts.jolted(self.best.point.x)
             yield starts.random()
-            if self.best is not None and np.isfinite(self.best.point.value):
-                yield starts.jolted(self.best.point.x)
 
     def _climb(self, x: np.ndarray, tolerance: float, exact: bool) -> None:
         first = self.objective.variational if self.guide is None else self.guide
@@ -156,20 +160,21 @@ class Search:
         return ascent.rounds > 2 and (lag > 0.5 + PATIENCE * pace or pace < AGREEMENT / 4)
 
     def _enough(self) -> bool:
-        """Stop when starts all agree, or seldom end anywhere new: few are alone at their optimum."""
+        """Stop when starts all agree, or have long failed to do better; the more optima they find, the longer."""
         values = np.array(self.values)
         if self.settings.n_init is not None:
             return len(values) >= self.settings.n_init
         if not np.isfinite(values).any():
             return len(values) >= 3
-        lags, large = np.minimum(values.max() - values, 1e100), self.problem.y.size > LARGE_TABLE
+        lags, problem = np.minimum(values.max() - values, 1e100), self.problem
+        work = problem.y.size + WORK_PER_LEVEL * sum(len(side.shared_index) for side in problem.sides)
         if (lags < AGREEMENT).all():
-            return len(values) >= (2 if large else 6 if self.starts.has_rivals else 3)
-        if large or len(values) * self.problem.y.size > LARGE_TABLE:
-            return (lags < AGREEMENT).sum() >= (2 if large else 3) or len(values) >= (4 if large else 16)
-        alone = (np.abs(lags - lags[:, None]) < AGREEMENT + 0.1 * lags).sum(axis=0) == 1
-        settled = len(values) >= 8 and alone.mean() < 0.13 and (lags < AGREEMENT).sum() >= 3
-        return settled or len(values) >= MOST_STARTS
+            return len(values) >= (2 if work > LARGE_WORK else 6 if self.starts.has_rivals else 3)
+        optima = 1 + (np.diff(np.sort(lags)) > AGREEMENT + 0.1 * np.sort(lags)[1:]).sum()
+        most = 22 if optima > 3 and np.quantile(lags, 0.6) > FAR_APART else 0
+        without_gain = len(values) - 1 - np.argmax(lags < WORTHWHILE)
+        patience = 2 if work > LARGE_WORK else 5 if work > LARGE_WORK / 10 else most or min(3 + 2 * optima, 10)
+        return without_gain >= patience or len(values) >= (4 if work > LARGE_WORK else MOST_STARTS)
 
     def _solution(self, ascent: Ascent) -> Solution:
         point, failure = ascent.point, ""

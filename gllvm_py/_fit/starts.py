@@ -112,6 +112,16 @@ class Starts:
         noise = _whitened(noise - scores @ np.linalg.lstsq(scores, noise)[0])
         return self.from_scores(scores + self.rng.uniform(0.2, 1.0) * noise)
 
+    def swapped(self, x: np.ndarray) -> np.ndarray:
+        """From the scores at x, with a random direction among them replaced by a random projection."""
+        self._alternate()
+        d, quadratic = self.problem.shape.axes, self.problem.shape.quadratic
+        scores = _whitened(self.problem.scores(x)[:, :d], keep_axes=quadratic)
+        direction = np.eye(d)[self.rng.integers(d)] if quadratic else self.rng.standard_normal(d)
+        direction /= np.linalg.norm(direction)
+        fresh = _whitened(self._projection()[:, :1])[:, 0]
+        return self.from_scores(scores + np.outer(fresh - scores @ direction, direction))
+
     def from_scores(self, scores: np.ndarray) -> np.ndarray:
         problem, x = self.problem, self.problem.start.copy()
         shape, axes, scores = problem.shape, problem.axes, _whitened(scores, keep_axes=problem.shape.quadratic)

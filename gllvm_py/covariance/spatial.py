@@ -55,15 +55,20 @@ class NeighbourMatern(Matern, Conditional):
 
     def __init__(self, positions: np.ndarray) -> None:
         super().__init__(_earlier_neighbours(positions))
-        around = positions[self.parents]
-        self._among = distances(around, around)
-        self._to = distances(around, positions[:, None])
-        absent = self.parents < 0
-        self._to[absent] = self._among[absent[:, :, None] | absent[:, None, :]] = 1e100
-        self._among[:, np.arange(NEIGHBOURS), np.arange(NEIGHBOURS)] = 0
+        family = np.column_stack([self.parents, np.arange(self.size)])
+        rows, columns = np.broadcast_arrays(family[:, :-1, None], family[:, None, :])
+        # Neighbourhoods overlap, so each pair's correlation is worked out once. Padding is infinitely far away.
+        keys = np.where(
+            (rows < 0) | (columns < 0), -1, np.minimum(rows, columns) * self.size + np.maximum(rows, columns)
+        )
+        keys[:, np.arange(NEIGHBOURS), np.arange(NEIGHBOURS)] = 0
+        pairs, self._pair = np.unique(keys, return_inverse=True)
+        lengths = np.linalg.norm(positions[pairs // self.size] - positions[pairs % self.size], axis=1)
+        self._distances = np.where(pairs < 0, 1e100, lengths)
 
     def regressions(self, angle: float) -> tuple[np.ndarray, np.ndarray]:
-        return _regress(self.at_distance(angle, self._among), self.at_distance(angle, self._to))
+        correlations = self.at_distance(angle, self._distances).take(self._pair)
+        return _regress(correlations[:, :, :-1], correlations[:, :, -1:])
 
 
 def spatial(positions: np.ndarray, kappa: float, limits: tuple[float, float]) -> Structure:
@@ -73,7 +78,9 @@ def spatial(positions: np.ndarray, kappa: float, limits: tuple[float, float]) ->
 
 
 def _regress(among: np.ndarray, to: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    coefficients = np.linalg.solve(among + JITTER * np.eye(among.shape[-1]), to)
+    diagonal = np.arange(among.shape[-1])
+    among[:, diagonal, diagonal] += JITTER
+    coefficients = np.linalg.solve(among, to)
     return coefficients[..., 0], np.maximum(1 - (coefficients * to).sum(axis=(-2, -1)), 0) + JITTER
 
 
