@@ -1,0 +1,20 @@
+"""Sphinx settings. Build with ``sphinx-build -W docs docs/_build``."""
+
+project = "gllvm_py"
+extensions = ["sphinx.ext.autodoc", "numpydoc", "matplotlib.sphinxext.plot_directive"]
+exclude_patterns = ["_build"]
+default_role = "py:obj"
+
+html_theme = "furo"
+html_title = project
+html_show_copyright = False
+
+autodoc_typehints = "none"
+autodoc_default_options = {"members": True, "inherited-members": True}
+numpydoc_show_class_members = False
+
+plot_formats = [("png", 100)]
+plot_html_show_formats = False
+plot_html_show_source_link = False
+plot_rcparams = {"savefig.bbox": "tight"}
+plot_apply_rcparams = True
