@@ -12,7 +12,7 @@ from gllvm_py.exceptions import InputError
 from gllvm_py.families import Community
 
 # In SDs of the link's own noise. benchmarks/recovery.py shows how the choice fares on weak and strong gradients.
-DEFAULT_LOADING_SD = 1.25
+DEFAULT_LOADING_SD = 1.6
 
 
 @dataclass(frozen=True)
