@@ -1,17 +1,19 @@
 """What every family provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from gllvm_py._kernels import codes
+from gllvm_py._kernels.codes import Cells, Density, Rule
+from gllvm_py._kernels.codes import Link as LinkCode
 from gllvm_py.families.links import LINKS, Link
 from gllvm_py.families.parameters import Parameter
 
-Cells, Density, Rule = codes.Cells, codes.Density, codes.Rule
+__all__ = ["Cells", "Density", "Rule"]  # the kernel's codes, for the families
+
 Violation = tuple[np.ndarray, str, str]  # the cells at fault, what is wrong, and what to do
 
 
@@ -26,6 +28,13 @@ class Piece(NamedTuple):
     first_odds: int = 0
     odds_count: int = 0
     cutoff_count: int = 0
+
+
+class Meaning(NamedTuple):
+    """A parameter in the summary's words: what it is, and what it shows by ending at its limit."""
+
+    what: str
+    at_limit: str = ""
 
 
 @dataclass(frozen=True)
@@ -55,7 +64,8 @@ class Family(ABC):
     zero_is_absence: ClassVar[bool] = True
     predictors: ClassVar[int] = 1
     alike: ClassVar[bool] = True  # every column has the same pieces
-    normaliser: ClassVar[Callable[[np.ndarray, np.ndarray], np.ndarray] | None] = None
+    normaliser: ClassVar["staticmethod[[np.ndarray, np.ndarray], np.ndarray] | None"] = None
+    meanings: ClassVar[dict[str, Meaning]] = {}  # by block of parameters
 
     absence = 0.0  # the response that counts as absent
 
@@ -79,7 +89,7 @@ class Family(ABC):
     @classmethod
     def uninformative(cls, y: np.ndarray) -> np.ndarray:
         """The species that were never seen."""
-        return ~((y > 0) if cls.zero_is_absence else ~np.isnan(y)).any(axis=0)
+        return np.count_nonzero((y > 0) if cls.zero_is_absence else ~np.isnan(y), axis=0) == 0
 
     def encode(self, y: np.ndarray) -> np.ndarray:
         """The responses as the kernel reads them, one column for each predictor."""
@@ -97,7 +107,7 @@ class Family(ABC):
         return Rule.CLOSED_FORM if method == "VA" or self.exact else Rule.QUADRATURE
 
     def pieces(self, method: str, column: int) -> list[Piece]:
-        link = self.link.code if self.link_name in LINKS else codes.Link.NATURAL
+        link = self.link.code if self.link_name in LINKS else LinkCode.NATURAL
         return [Piece(Cells.ALL_CELLS, self.density, link, self.rule(method))]
 
     def constant(self, y: np.ndarray, trials: np.ndarray) -> np.ndarray | float:
@@ -149,6 +159,9 @@ class Bounded(Family):
 
     def loading_scale(self) -> float | np.ndarray:
         return float(np.sqrt(self.link.noise_variance))
+
+
+EXACT_FIT = "the predictor follows the values almost exactly"
 
 
 def exp_capped(eta: np.ndarray) -> np.ndarray:

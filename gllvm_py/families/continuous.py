@@ -1,19 +1,19 @@
 """Measurements: on the whole line, positive, or positive with exact zeros."""
 
 from collections.abc import Iterator
+from typing import ClassVar
 
 import numpy as np
 from scipy import special
 
 from gllvm_py._kernels import best_build
-from gllvm_py.families.base import Density, Family, Rule, Violation, exp_capped, negative
+from gllvm_py.families.base import EXACT_FIT, Density, Family, Meaning, Rule, Violation, exp_capped, negative
 from gllvm_py.families.parameters import POSITIVE, TWEEDIE_POWER, UNBOUNDED, Parameter, room
 
 
 class Gaussian(Family):
-    """phi is the standard deviation."""
-
     name, density, links, exact = "gaussian", Density.GAUSSIAN, ("identity",), True
+    meanings: ClassVar = {"phi": Meaning("standard deviation", EXACT_FIT)}
     discrete = zero_is_absence = False
 
     @classmethod
@@ -47,9 +47,8 @@ class Gaussian(Family):
 
 
 class Gamma(Family):
-    """phi is the shape."""
-
     name, density, exact = "gamma", Density.GAMMA, True
+    meanings: ClassVar = {"phi": Meaning("shape", EXACT_FIT)}
     discrete = zero_is_absence = False
 
     @classmethod
@@ -85,6 +84,7 @@ class Tweedie(Family):
     """A Poisson number of gamma amounts, with variance phi mu^Power."""
 
     name, density, exact, discrete = "tweedie", Density.TWEEDIE, True, False
+    meanings: ClassVar = {"phi": Meaning("dispersion, with variance phi mu^Power", EXACT_FIT)}
     normaliser = staticmethod(best_build("cells").tweedie_normaliser)
 
     @classmethod
@@ -103,7 +103,7 @@ class Tweedie(Family):
             ),
             Parameter("Power", UNBOUNDED, given, "species", held=True)
             if given
-            else Parameter("Power", TWEEDIE_POWER, power, "common"),
+            else Parameter("Power", TWEEDIE_POWER, power, "common", reported_range=(1, 2)),
         ]
 
     def working_response(self, y: np.ndarray, trials: np.ndarray) -> np.ndarray:

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 from scipy import special
 
 from gllvm_py._kernels import best_build
-from gllvm_py.families.base import Density, Family, Violation, exp_capped, negative
-from gllvm_py.families.inflation import Inflated
+from gllvm_py.families.base import Density, Family, Meaning, Violation, exp_capped, negative
+from gllvm_py.families.inflation import EXTRA_ZEROS, Inflated
 from gllvm_py.families.parameters import NON_NEGATIVE, Parameter
 
 LARGEST_RATE = 1e15  # NumPy's Poisson sampler refuses rates near 1e19
@@ -63,9 +64,8 @@ class GammaMixture(Count):
 
 
 class NegativeBinomial(GammaMixture):
-    """Variance mu + phi mu^2."""
-
     name, density = "negative.binomial", Density.NEGATIVE_BINOMIAL
+    meanings: ClassVar = {"phi": Meaning("dispersion, with variance mu + phi mu^2", "Poisson")}
     normaliser = staticmethod(best_build("cells").negative_binomial_normaliser)
 
     def noise_variance(self, theta: np.ndarray, adjust: int) -> np.ndarray | float:
@@ -73,9 +73,8 @@ class NegativeBinomial(GammaMixture):
 
 
 class NegativeBinomial1(GammaMixture):
-    """Variance mu (1 + phi)."""
-
     name, density = "negative.binomial1", Density.NEGATIVE_BINOMIAL_1
+    meanings: ClassVar = {"phi": Meaning("dispersion, with variance mu (1 + phi)", "Poisson")}
 
     def size(self, eta: np.ndarray, theta: np.ndarray) -> np.ndarray:
         return exp_capped(eta) / theta[:, 0]
@@ -87,6 +86,7 @@ class ZeroInflatedPoisson(Inflated, Poisson):
 
 class ZeroInflatedNegativeBinomial(Inflated, NegativeBinomial):
     name, plain_parameters = "ZINB", 1
+    meanings: ClassVar = {"phi": EXTRA_ZEROS, "ZINB_phi": Meaning("dispersion of the counts", "no overdispersion")}
 
     def parameters(self, y: np.ndarray, spread: np.ndarray) -> list[Parameter]:
         dispersion, inflation = super().parameters(y, spread)

@@ -2,11 +2,22 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import ClassVar
 
 import numpy as np
 from scipy import special
 
-from gllvm_py.families.base import Bounded, Cells, Density, FamilyOptions, Piece, Rule, Violation, negative
+from gllvm_py.families.base import (
+    EXACT_FIT,
+    Bounded,
+    Cells,
+    Density,
+    FamilyOptions,
+    Meaning,
+    Piece,
+    Violation,
+    negative,
+)
 from gllvm_py.families.parameters import POSITIVE, UNBOUNDED, Parameter, room
 from gllvm_py.families.trials import beta_shapes, shrunk_link
 
@@ -19,6 +30,7 @@ class Beta(Bounded):
     name, density, links, has_bound = "beta", Density.BETA, ("probit", "logit"), False
     discrete = zero_is_absence = False
     allows_one = False
+    meanings: ClassVar = {"phi": Meaning("precision", EXACT_FIT)}
 
     @classmethod
     def violations(cls, y: np.ndarray, trials: np.ndarray) -> Iterator[Violation]:
@@ -123,8 +135,10 @@ class OrderedBeta(Beta):
         upper = lower.max().clip(0) + 3 if has_ones else far
         return [
             *super().parameters(y, spread),
-            Parameter("zeta", UNBOUNDED, lower, "common" if common else "species", no_zeros, "0|cover"),
-            Parameter("zeta", UNBOUNDED, upper, "common", not has_ones, "cover|1"),
+            Parameter(
+                "zeta", UNBOUNDED, lower, "common" if common else "species", no_zeros, "0|cover", reported_range=None
+            ),
+            Parameter("zeta", UNBOUNDED, upper, "common", not has_ones, "cover|1", reported_range=None),
         ]
 
     def pieces(self, method: str, column: int) -> list[Piece]:

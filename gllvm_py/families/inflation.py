@@ -4,8 +4,10 @@ from typing import ClassVar
 
 import numpy as np
 
-from gllvm_py.families.base import Cells, Family, Piece, Rule
+from gllvm_py.families.base import Cells, Family, Meaning, Piece, Rule
 from gllvm_py.families.parameters import NON_NEGATIVE, Parameter, odds_to_probability
+
+EXTRA_ZEROS = Meaning("probability of an extra zero", "no extra zeros")
 
 
 class Inflated(Family):
@@ -14,12 +16,13 @@ class Inflated(Family):
     The odds of each mass against the plain family are the last parameters.
     """
 
+    meanings: ClassVar = {"phi": EXTRA_ZEROS}
     masses: ClassVar[int] = 1
     plain_parameters: ClassVar[int] = 0
 
     def inflation(self, y: np.ndarray) -> list[Parameter]:
         start = 0.05 + 0.3 * (y == 0).mean(axis=0)
-        return [Parameter("phi", NON_NEGATIVE, start, report=odds_to_probability)]
+        return [Parameter("phi", NON_NEGATIVE, start, report=odds_to_probability, reported_range=(0, 1))]
 
     def parameters(self, y: np.ndarray, spread: np.ndarray) -> list[Parameter]:
         return super().parameters(y, spread) + self.inflation(y)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from gllvm_py._kernels import codes
+from gllvm_py._kernels.codes import Link as LinkCode
 
 
 @dataclass(frozen=True)
@@ -20,10 +20,10 @@ class Link:
 
 
 LINKS = {
-    "probit": Link(codes.Link.PROBIT, special.ndtri, special.ndtr, 1.0),
-    "logit": Link(codes.Link.LOGIT, special.logit, special.expit, np.pi**2 / 3),
+    "probit": Link(LinkCode.PROBIT, special.ndtri, special.ndtr, 1.0),
+    "logit": Link(LinkCode.LOGIT, special.logit, special.expit, np.pi**2 / 3),
     "cloglog": Link(
-        codes.Link.CLOGLOG,
+        LinkCode.CLOGLOG,
         lambda p: np.log(-np.log1p(-p)),
         lambda eta: -np.expm1(-np.exp(np.minimum(eta, 700))),
         np.pi**2 / 6,

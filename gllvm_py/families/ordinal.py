@@ -1,6 +1,7 @@
 """Ordered classes."""
 
 from collections.abc import Iterator
+from typing import Literal
 
 import numpy as np
 
@@ -59,12 +60,11 @@ class Ordinal(Bounded):
 
     def parameters(self, y: np.ndarray, spread: np.ndarray) -> list[Parameter]:
         gaps = np.maximum(1.2 * np.diff(self._marginal_cutoffs(y), axis=1), 0.01)
-        sharing = "common" if self.options.common_cutoffs else "species"
+        sharing: Literal["common", "species"] = "common" if self.options.common_cutoffs else "species"
         cutoffs = [Parameter("zeta", UNBOUNDED, 0.0, "species", held=True)]
         for place, gap in enumerate(gaps.T, start=1):
-            terms = [f"{low:g}|{high:g}" for low, high in self.classes[:, place : place + 2]]
-            held = self.counts < place + 2
-            cutoffs.append(Parameter("zeta", INCREASING, gap, sharing, held, terms))  # type: ignore[arg-type]
+            held, between = self.counts < place + 2, self.classes[:, place : place + 2]
+            cutoffs.append(Parameter("zeta", INCREASING, gap, sharing, held, between=between))
         return cutoffs
 
     def pieces(self, method: str, column: int) -> list[Piece]:

@@ -88,7 +88,7 @@ class Parameter:
 
     `sharing` is "group" where `disp_formula` applies. Columns marked in `held` keep their start.
     `report` maps the kernel's value to the one that users see. A `limit`, with its sign, replaces the transform
-    by `up_to`.
+    by `up_to`. A cut-off is named by the two classes, for each column, that it lies `between`.
     """
 
     block: str
@@ -96,6 +96,8 @@ class Parameter:
     start: float | np.ndarray
     sharing: Literal["species", "group", "common"] = "group"
     held: bool | np.ndarray = False
-    term: str | list[str] = ""
+    term: str = ""
     report: Callable[[np.ndarray], ValueAndSlope] = as_is
     limit: tuple[np.ndarray, int] | None = None
+    reported_range: tuple[float, float] | None = (0, np.inf)
+    between: np.ndarray | None = None

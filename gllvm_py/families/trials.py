@@ -1,11 +1,12 @@
 """Successes out of a known number of trials, presence-absence included."""
 
 from collections.abc import Iterator
+from typing import ClassVar
 
 import numpy as np
 from scipy import special
 
-from gllvm_py.families.base import Bounded, Density, FamilyOptions, Piece, Violation, negative
+from gllvm_py.families.base import Bounded, Density, FamilyOptions, Meaning, Piece, Violation, negative
 from gllvm_py.families.inflation import Inflated
 from gllvm_py.families.parameters import NON_NEGATIVE, Parameter, reciprocal
 
@@ -68,9 +69,11 @@ class ZeroInflatedBinomial(Inflated, Binomial):
 
 
 class ZeroAndNInflatedBinomial(Inflated, Binomial):
-    """As in R, phi and ZINB_phi are the odds of an extra zero and of an extra full count."""
-
     name, masses = "ZNIB", 2
+    meanings: ClassVar = {
+        "phi": Meaning("odds of an extra zero", "no extra zeros"),
+        "ZINB_phi": Meaning("odds of an extra full count", "no extra full counts"),
+    }
 
     def inflation(self, y: np.ndarray) -> list[Parameter]:
         return [Parameter("phi", NON_NEGATIVE, 0.2), Parameter("ZINB_phi", NON_NEGATIVE, 0.05)]
@@ -80,6 +83,14 @@ class BetaBinomial(Binomial):
     """Shapes phi mu and phi (1 - mu). The kernel holds 1 / phi."""
 
     name, density, has_bound = "beta.binomial", Density.BETA_BINOMIAL, False
+    meanings: ClassVar = {"phi": Meaning("precision", "binomial")}
+
+    @classmethod
+    def violations(cls, y: np.ndarray, trials: np.ndarray) -> Iterator[Violation]:
+        yield from super().violations(y, trials)
+        if (trials <= 1).all():
+            problem = "a single trial, which cannot show the overdispersion of family 'beta.binomial'"
+            yield ~np.isnan(y), problem, "Give the number of trials as Ntrials, or use 'binomial'."
 
     def parameters(self, y: np.ndarray, spread: np.ndarray) -> list[Parameter]:
         return [Parameter("phi", NON_NEGATIVE, 0.2, report=reciprocal)]

@@ -155,23 +155,17 @@ class GLLVMResults(PlotResults):
         if name in dir(type(self)):  # a property that itself raised AttributeError
             return object.__getattribute__(self, name)
         public = [each for each in dir(type(self)) if not each.startswith("_")]
-        hint = (
-            f" R's {name} is {R_NAMES[name]} here."
-            if name in R_NAMES
-            else ""
-            if name.startswith("_")
-            else suggest(name, public)
-        )
+        hint = "" if name.startswith("_") else suggest(name, public)
+        if name in R_NAMES:
+            hint = f" R's {name} is {R_NAMES[name]} here."
         raise AttributeError(f"A gllvm fit has no {name!r}.{hint}")
 
     def __repr__(self) -> str:
         model = self._fitted.model
-        families, (sites, species) = (
-            ", ".join(each.name for each in model.community.families),
-            model.tables.responses.values.shape,
-        )
+        families = ", ".join(each.name for each in model.community.families)
+        size = "{} sites by {} species".format(*model.tables.responses.values.shape)
         state = f"llf {self.llf:.2f}, df {self.df}, AIC {self.aic:.2f}" if self.converged else "FAILED"
-        return f"<gllvm fit: {families}, {model.problem.shape.axes} axes, {sites} sites by {species} species, {self.method}; {state}>"
+        return f"<gllvm fit: {families}, {model.problem.shape.axes} axes, {size}, {self.method}; {state}>"
 
 
 def from_saved(content: dict[str, Any]) -> GLLVMResults:

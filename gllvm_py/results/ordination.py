@@ -311,5 +311,6 @@ class OrdinationResults(ParameterResults):
         (count, d), ranked = curvatures.shape, np.argsort(curvatures, axis=0)
         middle = (ranked[[(count - 1) // 2, count // 2]] * d + np.arange(d)).T
         lengths = pd.Series(4 * np.sqrt(2 * np.median(curvatures, axis=0)), pd.Index(self._axes.names, name="axis"))
-        errors = self._fitted.errors([(index[middle, 0], slopes[middle, 0] / 2)]) * 16 / lengths.where(lengths > 0)
+        median_errors = self._fitted.errors(self._reported(index[middle, 0], slopes[middle, 0] / 2))
+        errors = 16 * median_errors / lengths.where(lengths > 0)
         return wald_table(lengths, errors, alpha).drop(columns=["z", "pvalue"])

@@ -13,13 +13,30 @@ from gllvm_py.inference.species_slopes import SpeciesSlopes, level_contrasts, sp
 from gllvm_py.reporting.wald import WaldResults, adjust_pvalues, wald_table
 from gllvm_py.terms.base import Effects, Estimates
 
-# Blocks that cannot be negative, or that lie between limits: intervals are made on a scale without them.
-POSITIVE = ("phi", "ZINB_phi", "sigma", "sigmaB", "sigma_lv", "sigmaLvXcoef", "range_row", "range_lv", "D")
-BETWEEN = dict.fromkeys(("rho_row", "rho_lv", "sigmaijr", "corB", "corsLvXcoef"), (-1, 1)) | {
-    "rho_sp": (0, 1),
-    "Power": (1, 2),
-}
-INFLATED = ("ZIP", "ZINB", "ZIB")
+# Intervals of these blocks, and of the families' own, are made on a scale without limits.
+LIMITS: dict[str, tuple[float, float]] = (
+    dict.fromkeys(("sigma", "sigmaB", "sigmaLvXcoef", "range_row", "range_lv", "D"), (0, np.inf))
+    | dict.fromkeys(("rho_row", "rho_lv", "sigmaijr", "corB", "corsLvXcoef"), (-1, 1))
+    | dict.fromkeys(("rho_sp", "sigma_lv"), (0, 1))
+)
+
+
+@np.errstate(all="ignore")
+def _interval_within(
+    estimate: np.ndarray, margin: np.ndarray, low: np.ndarray, high: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Symmetric on the log or logit scale.
+
+    That scale breaks down next to a limit. So an end is the limit itself where the plain interval would pass it,
+    and otherwise lies at most two margins from the estimate.
+    """
+    odds = (estimate - low) / np.where(high < np.inf, high - estimate, 1)
+    spread = np.exp(margin * (1 / (estimate - low) + 1 / (high - estimate)))
+    lower, upper = (
+        low + np.where(high < np.inf, (high - low) / (1 + 1 / end), end) for end in (odds / spread, odds * spread)
+    )
+    lower = np.where(estimate - margin < low, low, np.fmax(lower, estimate - 2 * margin))
+    return lower, np.where(estimate + margin > high, high, np.fmin(upper, estimate + 2 * margin))
 
 
 class ParameterResults(WaldResults):
@@ -47,7 +64,7 @@ class ParameterResults(WaldResults):
             np.concatenate([each.columns for each in estimates]) + 1,
             term_codes,
         ]
-        levels = [pd.Index(each, dtype=object) for each in (blocks, ["", *self._fitted.model.labels], terms)]
+        levels: list = [pd.Index(each, dtype=object) for each in (blocks, ["", *self._fitted.model.labels], terms)]
         return pd.MultiIndex(
             levels, [each[self._order] for each in codes], names=["block", "species", "term"], verify_integrity=False
         )
@@ -59,11 +76,17 @@ class ParameterResults(WaldResults):
     def _boundary(self) -> np.ndarray:
         return np.concatenate([np.broadcast_to(each.boundary, len(each.values)) for each in self._estimates])
 
+    def _reported(self, index: np.ndarray, slopes: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+        """Linearised values, on the axes as they are reported."""
+        return [(index, slopes) if self._fitted.axes is None else self._fitted.axes.rescaled(index, slopes)]
+
+    @property
+    def _jacobian(self) -> list[tuple[np.ndarray, np.ndarray]]:
+        return [part for each in self._estimates for part in self._reported(each.index, each.slopes)]
+
     @cached_property
     def _errors(self) -> np.ndarray:
-        return np.where(
-            self._boundary, np.nan, self._fitted.errors([(each.index, each.slopes) for each in self._estimates])
-        )
+        return np.where(self._boundary, np.nan, self._fitted.errors(self._jacobian))
 
     @property
     def params(self) -> pd.Series:
@@ -72,7 +95,7 @@ class ParameterResults(WaldResults):
 
     @property
     def bse(self) -> pd.Series:
-        """Standard errors, computed on first use. They are NaN for parameters on a boundary or without a finite estimate."""
+        """Standard errors, computed on first use; NaN for parameters on a boundary or without a finite estimate."""
         return self._series(self._errors, "std_err")
 
     @property
@@ -92,24 +115,15 @@ class ParameterResults(WaldResults):
         -------
         DataFrame
             Columns estimate, std_err, z, pvalue, lower and upper, on the index of `params`. Intervals of dispersions,
-            SDs and correlations are symmetric on the log or logit scale, and so stay within their range. Zero is
-            a boundary for those that cannot be negative, and they have no Wald test.
+            SDs and correlations are symmetric on the log or logit scale, and so stay within their range; within
+            one margin of a limit, they run to it. Parameters that cannot be negative have no Wald test.
         """
         table = super().summary_frame(alpha)
-        blocks, estimate = table.index.get_level_values("block"), table["estimate"].to_numpy()
-        margin, limits = table["upper"].to_numpy() - estimate, np.full((2, len(table)), np.nan)
-        limits[:, blocks.isin(POSITIVE)] = [[0], [np.inf]]
-        for block, ends in BETWEEN.items():
-            limits[:, blocks == block] = np.array(ends)[:, None]
-        if all(family.name in INFLATED for family in self._fitted.model.community.families):
-            limits[1, blocks == "phi"] = 1
-        low, high = limits
-        with np.errstate(all="ignore"):
-            odds = (estimate - low) / np.where(high < np.inf, high - estimate, 1)
-            spread = np.exp(np.minimum(margin * (1 / (estimate - low) + 1 / (high - estimate)), 700))
-            for column, end in (("lower", odds / spread), ("upper", odds * spread)):
-                bounded = np.where(high < np.inf, low + (high - low) / (1 + 1 / end), end)
-                table[column] = np.where(np.isnan(low), table[column], bounded)
+        limits = [each.limits or LIMITS.get(each.block, (np.nan, np.nan)) for each in self._estimates]
+        low, high = np.repeat(limits, [len(each.values) for each in self._estimates], axis=0)[self._order].T
+        estimate, limited = table["estimate"].to_numpy(), ~np.isnan(low)
+        ends = _interval_within(estimate, table["upper"].to_numpy() - estimate, low, high)
+        table.loc[limited, ["lower", "upper"]] = np.column_stack(ends)[limited]
         table.loc[low >= 0, ["z", "pvalue"]] = np.nan
         return table
 
@@ -117,7 +131,7 @@ class ParameterResults(WaldResults):
         """The covariance matrix of `params`. Changes of axes that leave the model as it is are projected out."""
         count = len(self._order)
         require_memory(32 * count**2, f"The covariance of {count:,} parameters", "Use bse, or summary_frame().")
-        matrix = self._fitted.covariances([(each.index, each.slopes) for each in self._estimates], count)[0]
+        matrix = self._fitted.covariances(self._jacobian, count)[0]
         unknown = np.isnan(self._errors)
         matrix[unknown] = matrix[:, unknown] = np.nan
         return pd.DataFrame(matrix[np.ix_(self._order, self._order)], self._index, self._index)
@@ -145,7 +159,9 @@ class ParameterResults(WaldResults):
             table.to_numpy().ravel(), pd.MultiIndex.from_product([table.index, table.columns], names=names)
         )
         return wald_table(
-            values, pd.Series(self._fitted.errors([(index, slopes)]), values.index).where(np.isfinite(values)), alpha
+            values,
+            pd.Series(self._fitted.errors(self._reported(index, slopes)), values.index).where(np.isfinite(values)),
+            alpha,
         )
 
     def coef(self, block: str = "Xcoef", *, errors: bool = False, alpha: float = 0.05) -> pd.DataFrame:
@@ -174,7 +190,7 @@ class ParameterResults(WaldResults):
         if block not in blocks:
             raise InputError(f"This fit has no block {block!r}; it has {blocks}.{suggest(block, blocks)}")
         if errors:
-            return self.summary_frame(alpha).loc[block]
+            return self.summary_frame(alpha).loc[[block]].droplevel("block")
         values = self.params.loc[block]
         return values.unstack().loc[values.index.unique("species"), values.index.unique("term")]
 

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from gllvm_py.data.labels import listing
+from gllvm_py.families.base import Meaning
 from gllvm_py.reporting.summary import Summary
 
 if TYPE_CHECKING:
@@ -13,9 +14,9 @@ if TYPE_CHECKING:
     from gllvm_py.results.gllvm_results import GLLVMResults
 
 SHARED_TABLES = {
-    "Canonical coefficients": ("LvXcoef",),
-    "Community effects": ("B",),
-    "Fixed row effects": ("row_params_fixed",),
+    "Canonical coefficients": "LvXcoef",
+    "Community effects": "B",
+    "Fixed row effects": "row_params_fixed",
 }
 COMPONENTS = {
     "sigma": "row effect SD",
@@ -32,16 +33,14 @@ COMPONENTS = {
     "rho_sp": "phylogenetic signal",
 }
 FAMILY_BLOCKS = ("phi", "ZINB_phi", "Power", "zeta", "D")
-LIMIT_NAMES = {
-    ("phi", "negative.binomial"): "Poisson",
-    ("phi", "negative.binomial1"): "Poisson",
-    ("phi", "ZIP"): "no extra zeros",
-    ("phi", "ZINB"): "no extra zeros",
-    ("phi", "ZIB"): "no extra zeros",
-    ("phi", "beta.binomial"): "binomial",
-    ("phi", "gaussian"): "the axes follow this species exactly",
-    ("ZINB_phi", "ZINB"): "no overdispersion",
+MEANINGS = {
+    "beta0": Meaning("intercept"),
+    "Xcoef": Meaning("slope"),
+    "theta": Meaning("loading"),
+    "D": Meaning("curvature of the response to an axis", "no peak"),
+    "zeta": Meaning("cut-off"),
 }
+NOTED_ELSEWHERE = ("beta0", "Xcoef", "sigma_lv", "LvXcoef", "row_params_fixed")
 RUNAWAY_LOADING = 10.0
 
 
@@ -52,34 +51,60 @@ def summarise(fit: "GLLVMResults", alpha: float, max_rows: int | None) -> Summar
         summary.add_note(f"THE FIT FAILED: {fitted.solution.failure}. Its estimates are not to be used.")
         return summary
     table = fit.summary_frame(alpha)
-    blocks, shared = table.index.get_level_values("block"), table.index.get_level_values("species") == ""
-    for title, wanted in SHARED_TABLES.items():
-        if (chosen := blocks.isin(wanted)).any():
-            summary.add_table(title, table[chosen].droplevel(["block", "species"]), max_rows)
-    plain = table.drop(columns=["z", "pvalue"]).droplevel("species")
-    if (chosen := blocks.isin(list(COMPONENTS))).any():
-        summary.add_table("Variances and correlations", plain[chosen].rename(COMPONENTS, level="block"), max_rows)
-    if (chosen := blocks.isin(FAMILY_BLOCKS) & shared).any():
-        summary.add_table("Parameters shared by species", plain[chosen], max_rows)
-    if not shared.all():
-        summary.add_table("Species' parameters: spread over species", _spread(table[~shared], alpha), max_rows)
-    if (blocks == "Xcoef").any():
-        slopes = table.loc["Xcoef"]
-        cut = max_rows is not None and len(slopes) > max_rows
-        summary.add_table(
-            "Species' slopes" + ", strongest evidence first" * cut,
-            slopes.iloc[np.argsort(-slopes["z"].abs().to_numpy(), kind="stable")] if cut else slopes,
-            max_rows,
-        )
-    for note in notes(fit):
-        summary.add_note(note)
-    if unknown := int(
-        table["std_err"].isna().sum()
-        - len(fit.on_boundary)
-        - (table["std_err"].isna() & (blocks == "sigmaLvXcoef") & ~table.index.isin(fit.on_boundary.index)).sum()
-    ):
-        summary.add_note(f"Parameters without a standard error, as the data do not determine them: {unknown}.")
+    for title, shown in _tables(table, alpha, max_rows).items():
+        if len(shown):
+            summary.add_table(title, shown, max_rows)
+    for note in [_key(fitted, table, alpha), *notes(fit), _missing_errors(fit)]:
+        if note:
+            summary.add_note(note)
     return summary
+
+
+def _tables(table: pd.DataFrame, alpha: float, max_rows: int | None) -> dict[str, pd.DataFrame]:
+    blocks, shared = table.index.get_level_values("block"), table.index.get_level_values("species") == ""
+    plain = table.drop(columns=["z", "pvalue"]).droplevel("species")
+    slopes, order = table[blocks == "Xcoef"].droplevel("block"), ""
+    if max_rows is not None and len(slopes) > max_rows:
+        slopes = slopes.iloc[np.argsort(-slopes["z"].abs().to_numpy(), kind="stable")]
+        order = ", strongest evidence first"
+    return {
+        **{title: table[blocks == block].droplevel(["block", "species"]) for title, block in SHARED_TABLES.items()},
+        "Variances and correlations": plain[blocks.isin(list(COMPONENTS))].rename(COMPONENTS, level="block"),
+        "Parameters shared by species": plain[blocks.isin(FAMILY_BLOCKS) & shared],
+        "Species' parameters: spread over species": _spread(table[~shared], alpha),
+        f"Species' slopes{order}": slopes,
+    }
+
+
+def _meanings(fitted: "Fitted", block: str) -> dict[str, Meaning]:
+    """By family, or under "" where the block means the same in all."""
+    found = {each.name: each.meanings[block] for each in fitted.model.community.families if block in each.meanings}
+    if block in MEANINGS or len(set(found.values())) == 1:
+        return {"": MEANINGS.get(block) or next(iter(found.values()))}
+    return found
+
+
+def _key(fitted: "Fitted", table: pd.DataFrame, alpha: float) -> str:
+    """What R's names for the blocks stand for."""
+    parts = [
+        f"{block}{f' ({family})' if family else ''}: {meaning.what}."
+        for block in table.index.unique("block")
+        for family, meaning in _meanings(fitted, block).items()
+    ]
+    if (table.index.get_level_values("species") != "").any():
+        parts.append(f"Below 0, above 0: the number of species whose {100 * (1 - alpha):g}% interval lies there.")
+    return " ".join(parts)
+
+
+def _missing_errors(fit: "GLLVMResults") -> str:
+    blocks = fit.bse.index.get_level_values("block")[fit.bse.isna() & ~fit.bse.index.isin(fit.on_boundary.index)]
+    scaled = "The SDs of canonical coefficients follow from the axes' unit variance, and so have no error of their own."
+    parts = [scaled] * ("sigmaLvXcoef" in blocks)
+    if len(others := blocks[blocks != "sigmaLvXcoef"]):
+        parts.append(
+            f"Without a standard error, as the data do not determine them: {len(others)} in {listing(others.unique())}."
+        )
+    return " ".join(parts)
 
 
 def _facts(fit: "GLLVMResults") -> dict:
@@ -123,38 +148,41 @@ def separation_note(fitted: "Fitted") -> str:
     if not len(found.columns):
         return ""
     terms = ["(Intercept)"] * slopes.intercept + (slopes.design.terms if slopes.design else [])
-    involved = list(
-        dict.fromkeys(term for term, runs in zip(terms, (found.limits != 0).any(axis=0), strict=True) if runs)
-    )
+    involved = list(dict.fromkeys(np.array(terms, object)[(found.limits != 0).any(axis=0)]))
+    species = listing(fitted.model.labels[found.columns])
+    if not (involved := [term for term in involved if term != "(Intercept)"]):
+        return f"Separation: the intercept is infinite for {species}, present always or never."
     return (
-        f"Separation: the coefficients of {listing(involved[1:] if len(involved) > 1 and involved[0] == '(Intercept)' else involved)} have no finite estimate for "
-        f"{listing(fitted.model.labels[found.columns])}, which are always or never present in part of the data. "
-        "They are reported as infinite; penalty={'slopes': 2.5} gives finite slopes."
+        f"Separation: the coefficients of {listing(involved)} have no finite estimate for {species}, always or never "
+        "present in part of the data. They are reported as infinite; penalty={'slopes': 2.5} gives finite slopes."
     )
+
+
+def _boundary_note(fitted: "Fitted", block: str, values: pd.Series) -> str:
+    names = [" ".join(filter(None, map(str, key[1:]))) for key in values.index]
+    what = COMPONENTS[block][0].upper() + COMPONENTS[block][1:] if block in COMPONENTS else block
+    where = "is zero" if (values == 0).all() else "is undefined" if values.isna().all() else "is at its limit"
+    meaning = _meanings(fitted, block).get("", Meaning("")).at_limit
+    return f"{what} {where}" + f" ({meaning})" * bool(meaning) + f" for {listing(names)}" * any(names) + "."
+
+
+def _axis_notes(fitted: "Fitted") -> list[str]:
+    if fitted.axes is None:
+        return []
+    scales = fitted.model.community.per_column(lambda member: member.family.loading_scale())
+    runaway = fitted.model.labels[np.abs(fitted.axes.loadings(fitted.x)).max(axis=1) > RUNAWAY_LOADING * scales]
+    note = f"The axes separate {listing(runaway)} almost perfectly; a penalty keeps such loadings in bounds."
+    return fitted.axes.notes() + [note] * bool(len(runaway))
 
 
 def notes(fit: "GLLVMResults") -> list[str]:
-    fitted, tables = fit._fitted, fit._fitted.model.tables
-    found = [note for term in fitted.model.all_terms for note in term.notes(fitted.x)]
-    found += fitted.axes.notes() if fitted.axes else []
+    """What a reader of the estimates must know."""
+    fitted, tables, solution = fit._fitted, fit._fitted.model.tables, fit._fitted.solution
+    found = [note for term in fitted.model.all_terms for note in term.notes(fitted.x)] + _axis_notes(fitted)
     found += [separation_note(fitted)] if len(fitted.separation.columns) else []
-    families = [family.name for family in fitted.model.community.families]
     for block, values in fit.on_boundary.groupby(level="block", sort=False):
-        if block not in ("beta0", "Xcoef", "sigma_lv"):
-            names = [" ".join(filter(None, map(str, key[1:]))) or block for key in values.index]
-            meaning = LIMIT_NAMES.get((block, families[0])) if len(families) == 1 else None
-            where = "is zero" if (values == 0).all() else "is undefined" if values.isna().all() else "is at its limit"
-            what = COMPONENTS.get(block, block)
-            found.append(
-                f"{what[0].upper() + what[1:] if block in COMPONENTS else what} {where}{f' ({meaning})' if meaning else ''} for {listing(names)}."
-            )
-    if fitted.axes is not None:
-        scales = fitted.model.community.per_column(lambda member: member.family.loading_scale())
-        if (runaway := np.abs(fitted.axes.loadings(fitted.x)).max(axis=1) > RUNAWAY_LOADING * scales).any():
-            found.append(
-                f"The axes separate {listing(fitted.model.labels[runaway])} almost perfectly; a penalty keeps such loadings in bounds."
-            )
-    solution = fitted.solution
+        if block not in NOTED_ELSEWHERE:
+            found.append(_boundary_note(fitted, str(block), values))
     if solution.agreeing == 1 and len(solution.start_values) > 1:
         found.append("Only one start reached this optimum, so a better one may exist: try a larger n_init.")
     if len(tables.set_aside):

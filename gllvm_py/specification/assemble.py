@@ -1,7 +1,8 @@
 """Terms and families, put together into the arrays that the fitter sees."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from numbers import Real
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from gllvm_py._runtime import require_memory, thread_count
 from gllvm_py.data import suggest
 from gllvm_py.exceptions import InputError
 from gllvm_py.families import Community, FamilyOptions
+from gllvm_py.families.community import take_columns
 from gllvm_py.families.links import LINKS
 from gllvm_py.specification.formulas import TermReader, Terms
 from gllvm_py.specification.options import METHODS, Options
@@ -92,15 +94,16 @@ def assemble(options: Options) -> Model:
     terms = TermReader(options, tables, columns, labels).read()
     family_parameters, problem = _problem(options, tables, community, terms)
     # The tables are now held in cleaned form, so the caller's own can be let go.
-    kept = Options(**options.as_dict() | dict.fromkeys(["y", "X", "TR", "data", "studyDesign", "offset", "colMat"]))
+    kept = replace(options, y=None, X=None, TR=None, data=None, studyDesign=None, offset=None, colMat=None)
     return Model(kept, tables, labels, terms, family_parameters, problem, penalty)
 
 
 def _family_options(options: Options) -> FamilyOptions:
     cutoffs = FamilyOptions.cutoffs if options.zetacutoff is None else options.zetacutoff
-    if np.shape(cutoffs) != (2,) or not cutoffs[0] < cutoffs[1]:
+    if np.shape(cutoffs) != (2,) or not all(isinstance(each, Real) for each in cutoffs) or not cutoffs[0] < cutoffs[1]:
         raise InputError(f"zetacutoff must be a lower and an upper cut-off, such as (0, 20), not {cutoffs!r}.")
-    return FamilyOptions(options.link, options.Power, options.zeta_struc == "common", tuple(map(float, cutoffs)))  # type: ignore[arg-type]
+    lower, upper = map(float, cutoffs)
+    return FamilyOptions(options.link, options.Power, options.zeta_struc == "common", (lower, upper))
 
 
 def _check_families(community: Community, options: Options) -> None:
@@ -112,10 +115,8 @@ def _check_families(community: Community, options: Options) -> None:
         # In a mixture, `link` is for the families that have a choice.
         chooses = len(family.links) > 1 or not any(len(other.links) > 1 for other in families)
         if link is not None and chooses and link not in family.links:
-            links = " or ".join(map(repr, family.links))
-            raise InputError(
-                f"Family {family.name!r} takes the link {links}, not {link!r}.{suggest(link, LINKS) * (link not in LINKS)}"
-            )
+            links, hint = " or ".join(map(repr, family.links)), "" if link in LINKS else suggest(link, family.links)
+            raise InputError(f"Family {family.name!r} takes the link {links}, not {link!r}.{hint}")
     if options.Power is not None and not any(family.name == "tweedie" for family in families):
         raise InputError("Power applies to family 'tweedie' only.")
 
@@ -136,49 +137,61 @@ def _predictor_terms(terms: Terms) -> list[Term]:
     return [term for term in ordered if term is not None]
 
 
-def _problem(options: Options, tables: Tables, community: Community, terms: Terms) -> tuple[FamilyParameters, Problem]:
+def _shape(options: Options, terms: Terms) -> Shape:
+    """Also tells each covariate term where its columns start."""
     width = 0
     for term in _covariate_terms(terms):
         term.first_column, width = width, width + term.covariates.shape[1]
-    has_axes, has_rows = terms.ordination is not None, bool(terms.fixed_rows or terms.random_rows)
-    shape = Shape(
+    return Shape(
         width,
         options.num_lv_c,
         options.unconstrained,
         options.num_RR,
-        not options.lvCor,
-        bool(options.randomB),
-        has_axes and bool(options.quadratic),
-        has_rows,
+        own_residuals=not options.lvCor,
+        random_coefficients=bool(options.randomB),
+        quadratic=terms.ordination is not None and bool(options.quadratic),
+        row_effect=bool(terms.fixed_rows or terms.random_rows),
     )
-    n, p = len(tables.responses.sites), community.column_count
-    _check_size(options, shape, terms, n, community.species_count)
+
+
+def _cells(tables: Tables, community: Community, terms: Terms) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """Responses, trials and offsets, for the columns of the predictor."""
+    offset, columns = tables.offset, community.species_of_column
     if terms.offset is not None:
-        offset = terms.offset[:, None] + (0 if tables.offset is None else tables.offset)
-    else:
-        offset = tables.offset
-    offset, trials = (
-        each if each is None or each.shape[1] == 1 else each[:, community.species_of_column]
-        for each in (offset, tables.trials)
+        offset = terms.offset[:, None] + (0 if offset is None else offset)
+    if offset is not None:
+        offset = take_columns(offset, columns)
+        if community.column_count > community.species_count:
+            offset = np.broadcast_to(offset, (len(offset), community.column_count))
+    return community.encode(tables.responses.values), take_columns(tables.trials, columns), offset
+
+
+def _sides(options: Options, shape: Shape, sites: int, unit: np.ndarray, family_columns: int) -> tuple[Side, Side]:
+    """The empty tables of the sites and of the species, each with the unit of its columns."""
+    shared_slots = shape.slots if shape.row_effect or options.explained or options.lvCor else 0
+    site_units = np.ones(shape.first_slot + shared_slots)
+    site_units[len(site_units) - shape.row_effect :] = np.median(unit)
+    species_units = np.ones((len(unit), shape.first_family_column + family_columns))
+    species_units[:, : shape.covariates + shape.axes] = unit[:, None]
+    species_units[:, shape.covariates + shape.axes : shape.first_family_column] = np.sqrt(np.minimum(unit, 1))[:, None]
+    return (
+        Side(sites, len(site_units), shape.first_slot, site_units),
+        Side(len(unit), species_units.shape[1], 0, species_units),
     )
-    if offset is not None and p > community.species_count:
-        offset = np.broadcast_to(offset, (len(offset), p))
-    y, own = community.encode(tables.responses.values), terms.slopes.covariates
-    working = working_fit(community, y, trials, offset, np.column_stack([own, np.ones((n, int(options.beta0com)))]))
+
+
+def _problem(options: Options, tables: Tables, community: Community, terms: Terms) -> tuple[FamilyParameters, Problem]:
+    shape, n, p = _shape(options, terms), len(tables.responses.sites), community.column_count
+    _check_size(options, shape, terms, n, community.species_count)
+    y, trials, offset = _cells(tables, community, terms)
+    own = np.column_stack([terms.slopes.covariates, np.ones((n, int(options.beta0com)))])
+    working = working_fit(community, y, trials, offset, own)
     unit = community.per_column(
         lambda member: working.spread[member.columns] if member.family.name == "gaussian" else 1
     )
-    family_parameters = FamilyParameters(community, y, working, tables.dispersion_groups)
-
-    shared_slots = shape.slots if has_rows or options.explained or options.lvCor else 0
-    site_units = np.ones(shape.first_slot + shared_slots)
-    site_units[len(site_units) - has_rows :] = np.median(unit)
-    species_units = np.ones((p, shape.first_family_column + family_parameters.natural.count))
-    species_units[:, : width + shape.axes] = unit[:, None]
-    sites, species = (
-        Side(n, len(site_units), shape.first_slot, site_units),
-        Side(p, species_units.shape[1], 0, species_units),
-    )
+    classes = [tables.responses.classes.get(name) for name in tables.responses.species]
+    family_parameters = FamilyParameters(community, y, working, tables.dispersion_groups, classes)
+    sites, species = _sides(options, shape, n, unit, family_parameters.natural.count)
     assembly = Assembly(shape, Registry(), sites, species, working, unit)
     for each in (*_predictor_terms(terms), family_parameters):
         each.register(assembly)
@@ -195,7 +208,7 @@ def _problem(options: Options, tables: Tables, community: Community, terms: Term
         working,
         unit,
         np.hstack([term.covariates for term in _covariate_terms(terms)]),
-        np.arange(terms.slopes.first_column, width),
+        np.arange(terms.slopes.first_column, shape.covariates),
         terms.slopes.intercept,
         shape,
         sites,

@@ -1,15 +1,23 @@
 """Which terms the formulas ask for."""
 
-from dataclasses import dataclass
-from typing import Any
+import warnings
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
 
 from gllvm_py._fit.layout import Component
 from gllvm_py.data.labels import listing
-from gllvm_py.exceptions import FormulaError, InputError
-from gllvm_py.formula import BarTerm, Design, all_columns_formula, build_design, build_fourth_corner, parse_formula
+from gllvm_py.exceptions import DataWarning, FormulaError, InputError
+from gllvm_py.formula import (
+    BarTerm,
+    Design,
+    Formula,
+    all_columns_formula,
+    build_design,
+    build_fourth_corner,
+    parse_formula,
+)
 from gllvm_py.specification.options import Options
 from gllvm_py.specification.tables import Tables
 from gllvm_py.terms.community import INTERCEPT, Columns, CommunityEffects, Product
@@ -33,6 +41,33 @@ class Terms:
     offset: np.ndarray | None
 
 
+@dataclass
+class SpeciesEffects:
+    """What `formula` and `randomX` hold: each species' `own` design, and `products` of site `designs` and `traits`."""
+
+    intercept: bool = True
+    own: Design | None = None
+    traits: Columns | None = None
+    designs: list[Columns] = field(default_factory=list)
+    products: list[Product] = field(default_factory=list)
+
+    @property
+    def variables(self) -> set[str]:
+        designs = [self.own, *(each.design for each in self.designs)]
+        return {name for design in designs if design for name in design.variables}
+
+    def add_random(self, columns: Columns, with_means: bool) -> None:
+        if self.own is not None and (both := [name for name in columns.design.columns if name in self.own.columns]):
+            raise FormulaError(f"{listing(both)} has both fixed and random slopes. Keep it in one place.")
+        first, have = 1 + sum(len(each.names) for each in self.designs), {product.name for product in self.products}
+        self.designs.append(columns)
+        self.products += [
+            Product(name, term, first + place, 0)
+            for place, (name, term) in enumerate(zip(columns.names, columns.terms, strict=True))
+            if with_means and name != INTERCEPT and name not in have
+        ]
+
+
 class TermReader:
     """`species` and `labels` give the species and the name of each column of the predictor."""
 
@@ -41,6 +76,7 @@ class TermReader:
         self.sites = tables.responses.sites
         self.offsets: list[np.ndarray] = []
         self.species_variables: set[str] = set()
+        self.placed: set[str] = set()
 
     def read(self) -> Terms:
         options = self.options
@@ -48,19 +84,25 @@ class TermReader:
         slopes, community, random_slopes = self._species_effects(row_design)
         has_intercept = slopes.intercept or options.beta0com
         ordination = self._ordination(has_intercept, row_design)
-        fixed_rows = None
-        if options.row_eff == "fixed" or (
-            row_design is not None and (row_design.columns or row_design.offset is not None)
-        ):
-            if options.beta0com and options.row_eff == "fixed":
-                raise InputError(
-                    "row_eff='fixed' already holds a common intercept, so beta0com adds nothing. Use row_eff='random'."
-                )
-            counted = all(kind.zero_is_absence for kind in set(self.tables.kinds))
-            empty = ~(self.tables.responses.values > 0).any(axis=1) & counted
-            fixed_rows = FixedRows(row_design, self.sites, slopes.covariates, has_intercept, empty)
+        fixed_rows = self._fixed_rows(row_design, slopes, has_intercept)
+        for argument in ("dist", "distLV"):
+            if self.tables.coordinates[argument] is not None and argument not in self.placed:
+                advice = "Spatial terms are written corExp(1|...) or corMatern(1|...)."
+                warnings.warn(f"{argument} was given, but no term uses it. {advice}", DataWarning, 4)
         offset = np.sum(self.offsets, axis=0) if self.offsets else None
         return Terms(slopes, community, random_slopes, ordination, fixed_rows, random_rows, offset)
+
+    def _fixed_rows(self, design: Design | None, slopes: Slopes, has_intercept: bool) -> FixedRows | None:
+        each_site = self.options.row_eff == "fixed"
+        if not each_site and (design is None or (not design.columns and design.offset is None)):
+            return None
+        if each_site and self.options.beta0com:
+            raise InputError(
+                "row_eff='fixed' already holds a common intercept, so beta0com adds nothing. Use row_eff='random'."
+            )
+        counted = all(kind.zero_is_absence for kind in set(self.tables.kinds))
+        empty = (np.count_nonzero(self.tables.responses.values > 0, axis=1) == 0) & counted
+        return FixedRows(design, self.sites, slopes.covariates, has_intercept, empty)
 
     def _site_table(self, argument: str) -> pd.DataFrame:
         if self.tables.X is not None:
@@ -83,7 +125,8 @@ class TermReader:
     def _unclaimed_columns(self) -> list[str]:
         """The columns of X that no other formula names, which make up a formula that was left out."""
         options, X = self.options, self.tables.X
-        names = ["formula"] + (["row_eff", "lvCor"] if self.tables.studyDesign is None else [])
+        names = ["formula"] + ["randomX"] * (self.tables.TR is None)
+        names += ["row_eff", "lvCor"] if self.tables.studyDesign is None else []
         texts = {name: text for name in names if (text := getattr(options, name)) and text not in ("fixed", "random")}
         claimed = {
             variable for name, text in texts.items() for variable in parse_formula(text, argument=name).variables
@@ -91,65 +134,66 @@ class TermReader:
         return [] if X is None else [name for name in X.columns if name not in claimed]
 
     def _species_effects(self, rows: Design | None) -> tuple[Slopes, CommunityEffects | None, RandomSlopes | None]:
-        options, tables, text = self.options, self.tables, self.options.formula
-        if text is None and tables.TR is None and not options.explained and (columns := self._unclaimed_columns()):
-            text = all_columns_formula(columns)
+        options, text = self.options, self.options.formula
+        if text is None and not self._uses_traits(None) and not options.explained:
+            text = all_columns_formula(self._unclaimed_columns())
         formula = None if text is None else parse_formula(text)
-        fixed = formula and formula.fixed
-        table = tables.X if options.formula is None else self._site_table("formula")
-        own, designs, traits, products, intercept = None, [], None, [], True
-        if tables.TR is not None and self._uses_traits(formula):
-            if table is None:
-                raise InputError("Traits explain responses to site variables, so TR needs X.")
-            corner = build_fourth_corner(fixed, table if fixed else table[self._unclaimed_columns()], tables.TR)
-            self.offsets += [] if corner.site.offset is None else [corner.site.offset]
-            designs, traits, intercept = (
-                [Columns.of(corner.site, True, False)],
-                Columns.of(corner.trait, True, True),
-                corner.site.intercept,
-            )
-            for name, term, pair in zip(corner.columns, corner.terms, corner.pairs, strict=True):
-                products.append(Product(name, term, *(0 if place is None else place + 1 for place in pair)))
-                if pair[0] is None and intercept and not options.beta0com:
-                    raise FormulaError(
-                        f"Species' own intercepts already hold the main effect of {term}. Drop it, or set beta0com=True."
-                    )
-        elif fixed not in (None, "1"):
-            own = self._design(fixed, table, "formula")
-            intercept = own.intercept
+        effects = self._fourth_corner(formula) if self._uses_traits(formula) else self._own_slopes(formula)
         if options.beta0com:
-            if not intercept:
+            if not effects.intercept:
                 raise InputError("beta0com asks for a common intercept, but formula has none.")
-            products.insert(0, Product(INTERCEPT, INTERCEPT, 0, 0))
-        groups = self._random_groups(formula.bars if formula else (), traits is not None)
+            effects.products.insert(0, Product(INTERCEPT, INTERCEPT, 0, 0))
+        groups = self._random_groups(formula.bars if formula else (), effects.traits is not None)
         for columns, _, with_means in groups:
-            if own is not None and (both := [name for name in columns.design.columns if name in own.columns]):
-                raise FormulaError(f"{listing(both)} has both fixed and random slopes. Keep it in one place.")
-            first, have = 1 + sum(len(each.names) for each in designs), {product.name for product in products}
-            designs.append(columns)
-            products += [
-                Product(name, term, first + place, 0)
-                for place, (name, term) in enumerate(zip(columns.names, columns.terms, strict=True))
-                if with_means and name != INTERCEPT and name not in have
-            ]
-        self.species_variables = {
-            name for each in [own, *(each.design for each in designs)] if each for name in each.variables
-        }
-        products = self._without_row_effects(products, designs, rows)
-        community = CommunityEffects(designs, traits, products, self.species, len(self.sites)) if products else None
-        random = None
+            effects.add_random(columns, with_means)
+        self.species_variables = effects.variables
+        products, sites = self._without_row_effects(effects.products, effects.designs, rows), len(self.sites)
+        return (
+            Slopes(effects.own, effects.intercept and not options.beta0com, sites),
+            CommunityEffects(effects.designs, effects.traits, products, self.species, sites) if products else None,
+            self._random_slopes([group[:2] for group in groups]),
+        )
+
+    def _own_slopes(self, formula: Formula | None) -> SpeciesEffects:
+        if formula is None or formula.fixed == "1":
+            return SpeciesEffects()
+        design = self._design(formula.fixed, self._site_table("formula"), "formula")
+        return SpeciesEffects(design.intercept, own=design)
+
+    def _fourth_corner(self, formula: Formula | None) -> SpeciesEffects:
+        X, TR = self.tables.X, self.tables.TR
+        if X is None or TR is None:
+            raise InputError("Traits explain responses to site variables, so TR needs X.")
+        if formula is None:
+            corner = build_fourth_corner(None, X[self._unclaimed_columns()], TR)
+        else:
+            corner = build_fourth_corner(formula.fixed, X, TR)
+        self.offsets += [] if corner.site.offset is None else [corner.site.offset]
+        effects = SpeciesEffects(corner.site.intercept, traits=Columns.of(corner.trait, True, True))
+        effects.designs.append(Columns.of(corner.site, True, False))
+        for name, term, pair in zip(corner.columns, corner.terms, corner.pairs, strict=True):
+            effects.products.append(Product(name, term, *(0 if place is None else place + 1 for place in pair)))
+            if pair[0] is None and effects.intercept and not self.options.beta0com:
+                raise FormulaError(
+                    f"Species' own intercepts already hold the main effect of {term}. Drop it, or set beta0com=True."
+                )
+        return effects
+
+    def _random_slopes(self, groups: list[tuple[Columns, bool]]) -> RandomSlopes | None:
+        phylogeny = self.tables.phylogeny
         if groups:
-            by_term = options.colMat_rho_struct == "term"
-            random = RandomSlopes([group[:2] for group in groups], tables.phylogeny, by_term, self.species, self.labels)
-        elif tables.phylogeny is not None:
+            return RandomSlopes(groups, phylogeny, self.options.colMat_rho_struct == "term", self.species, self.labels)
+        if phylogeny is not None:
             raise InputError(
                 "colMat correlates species' random effects: add a term such as (0 + x|1) to formula, or randomX."
             )
-        return Slopes(own, intercept and not options.beta0com, len(self.sites)), community, random
+        return None
 
-    def _uses_traits(self, formula: Any) -> bool:
+    def _uses_traits(self, formula: Formula | None) -> bool:
         """TR may have been given for disp_formula alone."""
-        named = formula is not None and set(formula.variables) & set(self.tables.TR.columns)  # type: ignore[union-attr]
+        if self.tables.TR is None:
+            return False
+        named = formula is not None and self.tables.TR.columns.isin(formula.variables).any()
         return bool(named) or not isinstance(self.options.disp_formula, str)
 
     def _random_groups(self, bars: tuple[BarTerm, ...], standardise: bool) -> list[tuple[Columns, bool, bool]]:
@@ -237,7 +281,8 @@ class TermReader:
                 )
         if len(blocks) < (1 if options.randomB else options.explained):
             raise InputError(
-                f"{options.explained} constrained or concurrent axes need as many covariates; lv_formula has {len(blocks)}."
+                f"{options.explained} constrained or concurrent axes need as many covariates; "
+                f"lv_formula has {len(blocks)}."
             )
         return Environment(designs, np.array(blocks), str(options.randomB) if options.randomB else None)
 
@@ -245,8 +290,7 @@ class TermReader:
         text = self.options.row_eff
         if not text or text == "fixed":
             return None, []
-        if not isinstance(text, str):
-            raise InputError(f"row_eff must be 'fixed', 'random' or a formula such as '~ (1|site)', not {text!r}.")
+        assert isinstance(text, str)
         table, group = self.tables.design_table, list[Component]()
         if text == "random":
             levels = Levels(None, table, Placement("dist", None, False, 0.5))
@@ -271,10 +315,10 @@ class TermReader:
         """A list of tables goes, in order, to the terms that need one."""
         given = self.tables.coordinates[argument]
         needy = [bar for bar in bars if bar.structure in (*SPATIAL, "propto") or (within and bar.structure == "corAR1")]
-        if given is not None and not needy:
-            raise InputError(
-                f"{argument} was given, but no term uses it. Did you mean corExp(1|...) or corMatern(1|...)?"
-            )
+        if not needy:
+            given = None
+        else:
+            self.placed.add(argument)
         if isinstance(given, list) and len(given) != len(needy):
             raise InputError(f"{argument} lists {len(given)} tables for {len(needy)} terms that take one.")
         each = dict(zip(needy, given if isinstance(given, list) else [given] * len(needy), strict=True))

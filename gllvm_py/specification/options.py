@@ -10,6 +10,7 @@ from gllvm_py.data import suggest
 from gllvm_py.exceptions import InputError
 
 METHODS = ("QVA", "VA", "EVA", "LA")
+ROW_WORDS = ("fixed", "random")
 OWN_OPTIMISER = "there is one optimiser, which adapts to the model; maxiter and tol are its only settings"
 FULL_COVARIANCE = "variational covariances are always full, at little cost"
 NOT_NEEDED = {
@@ -88,7 +89,7 @@ class Options:
         choose("zeta_struc", self.zeta_struc, ("species", "common"))
         choose("colMat_rho_struct", self.colMat_rho_struct, ("single", "term"))
         choose("starting_val", self.starting_val, ("res", "random"))
-        choose("randomB", self.randomB or False, (False, "LV", "P", "single", "iid"))
+        choose("randomB", False if self.randomB is None else self.randomB, (False, "LV", "P", "single", "iid"))
         choose("quadratic", self.quadratic, (False, True, "LV"))
         for name in ("beta0com", "corWithin", "corWithinLV"):
             choose(name, getattr(self, name), (False, True))
@@ -99,7 +100,10 @@ class Options:
             if not (isinstance(value := getattr(self, name), Real) and 0 < value < 50):  # type: ignore[operator]
                 raise InputError(f"{name} must be a positive number under 50, not {value!r}.")
         if self.Power is not None and not (isinstance(self.Power, Real) and 1.001 <= self.Power <= 1.999):
-            raise InputError(f"Power must lie between 1 and 2, or be None to estimate it; it is {self.Power!r}.")
+            raise InputError(
+                f"Power must lie between 1.001 and 1.999, or be None to estimate it; it is {self.Power!r}."
+            )
+        self._check_formulas()
         self._check_ordination()
 
     @property
@@ -109,6 +113,17 @@ class Options:
     @property
     def explained(self) -> int:
         return self.num_lv_c + self.num_RR
+
+    def _check_formulas(self) -> None:
+        for name in ("formula", "lv_formula", "randomX", "lvCor"):
+            if not isinstance(text := getattr(self, name), str | None):
+                raise InputError(f"{name} must be a formula in a string, such as '~ a + b', not {text!r}.")
+        rows = self.row_eff
+        if rows is None or rows is False:
+            return
+        # A bare word may be a column, but not one that only differs from these in case.
+        if not isinstance(rows, str) or (rows not in ROW_WORDS and rows.strip().lower() in ROW_WORDS):
+            raise InputError(f"row_eff must be 'fixed', 'random' or a formula such as '~ (1|site)', not {rows!r}.")
 
     def _check_ordination(self) -> None:
         for name in ("lv_formula", "randomB"):

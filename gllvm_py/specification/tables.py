@@ -57,7 +57,7 @@ class Tables:
         if self.responses.classes:
             y = y.copy()
             for name, labels in self.responses.classes.items():
-                y[name] = pd.Categorical.from_codes(y[name].fillna(-1).astype(int), labels, ordered=True)
+                y[name] = pd.Categorical.from_codes(y[name].fillna(-1).to_numpy(int), pd.Index(labels), ordered=True)
 
         def labelled(values: np.ndarray | None) -> Any:
             if values is None or values.size == 1:
@@ -83,56 +83,55 @@ class Tables:
 
 def read_tables(options: Options) -> Tables:
     options = _spread_long_table(options)
-    responses = data.read_responses(options.y, blanks=options.blanks)
+    everything = responses = data.read_responses(options.y, blanks=options.blanks)
     X, design = (
         None if table is None else data.align_sites(table, responses, argument=name).copy()
         for name, table in (("X", options.X), ("studyDesign", options.studyDesign))
     )
     offset = None if options.offset is None else data.align_cells(options.offset, responses, argument="offset")
-    trials = _read_trials(options.Ntrials, responses)
-    kinds = _read_families(options.family, responses)
+    trials, kinds = _read_trials(options.Ntrials, responses), _read_families(options.family, responses)
     if not any(kind.uses_trials for kind in set(kinds)) and (trials != 1).any():
         raise InputError("Ntrials applies to the families binomial, ZIB, ZNIB and beta.binomial only.")
-    everything, complete = responses, _complete_sites(options, X, design)
-    if complete is not None:
+    if (complete := _complete_sites(options, X, design)) is not None:
         responses = responses.take(sites=complete)
         X, design = (None if table is None else table[complete] for table in (X, design))
         offset, trials = _rows(offset, complete), _rows(trials, complete)
     informative = _check_values(responses, kinds, trials, options)
-    groups = _dispersion_groups(options, everything)
-    set_aside = responses.species[~informative]
-    if len(set_aside):
-        if not informative.any():
-            raise InputError("No species in y was ever seen, or varies at all: there is nothing to fit.")
-        warnings.warn(
-            f"Species that were never seen, or never vary, are set aside: {listing(set_aside)}.", DataWarning, 4
-        )
-        responses, kinds, groups = (
-            responses.take(species=informative),
-            _kept(kinds, informative),
-            _kept(groups, informative),
-        )
-        offset, trials = (
-            None if offset is None else take_columns(offset, informative),
-            take_columns(trials, informative),
-        )
-    # Unlabelled tables can only be matched by position, and so before any species is set aside.
-    whom = (
-        responses
-        if everything.has_species_labels
-        and isinstance(options.TR, pd.DataFrame)
-        and len(options.TR) != len(informative)
-        else everything
+    if len(set_aside := _set_aside(responses.species, informative)):
+        responses, trials = responses.take(species=informative), take_columns(trials, informative)
+        offset = None if offset is None else take_columns(offset, informative)
+    return Tables(
+        responses,
+        X,
+        design,
+        _read_traits(options.TR, everything, responses),
+        offset,
+        trials,
+        _kept(kinds, informative),
+        _kept(_dispersion_groups(options, everything), informative),
+        _read_phylogeny(options.colMat, responses, informative),
+        {name: _own_copy(getattr(options, name), complete) for name in ("dist", "distLV")},
+        set_aside,
+        dropped_sites=len(everything.sites) - len(responses.sites),
     )
-    TR = (
-        None
-        if options.TR is None
-        else data.align_species(options.TR, whom, argument="TR").loc[responses.species].copy()
+
+
+def _set_aside(species: pd.Index, informative: np.ndarray) -> pd.Index:
+    if not informative.any():
+        raise InputError("No species in y was ever seen, or varies at all: there is nothing to fit.")
+    if len(names := species[~informative]):
+        warnings.warn(f"Species that were never seen, or never vary, are set aside: {listing(names)}.", DataWarning, 5)
+    return names
+
+
+def _read_traits(given: Any, everything: data.Responses, kept: data.Responses) -> pd.DataFrame | None:
+    """Unlabelled tables can only be matched by position, and so before any species is set aside."""
+    if given is None:
+        return None
+    by_label = (
+        everything.has_species_labels and isinstance(given, pd.DataFrame) and len(given) != len(everything.species)
     )
-    phylogeny = _read_phylogeny(options.colMat, responses, informative)
-    coordinates = {name: _own_copy(getattr(options, name), complete) for name in ("dist", "distLV")}
-    dropped = len(everything.sites) - len(responses.sites)
-    return Tables(responses, X, design, TR, offset, trials, kinds, groups, phylogeny, coordinates, set_aside, dropped)  # type: ignore[arg-type]
+    return data.align_species(given, kept if by_label else everything, argument="TR").loc[kept.species].copy()
 
 
 def _spread_long_table(options: Options) -> Options:
@@ -268,9 +267,7 @@ def _read_phylogeny(given: Any, responses: data.Responses, informative: np.ndarr
             raise InputError(f"The fit's phylogeny lacks {listing(responses.species[places < 0])}. Give colMat again.")
         if whole.dense is not None:
             return replace(whole, dense=whole.dense[np.ix_(places, places)])
-        return replace(
-            whole, node_of_species=np.take(whole.node_of_species, places), tip_scale=np.take(whole.tip_scale, places)
-        )  # type: ignore[arg-type]
+        return replace(whole, **{name: np.take(given[name], places) for name in ("node_of_species", "tip_scale")})
     if isinstance(given, np.ndarray) and given.shape == (len(informative),) * 2:
         given = given[np.ix_(informative, informative)]
     return None if given is None else data.read_phylogeny(given, responses)

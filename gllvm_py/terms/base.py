@@ -36,7 +36,7 @@ class Estimates:
     """Labelled functions of x. Value k changes by slopes[k] @ dx[index[k]].
 
     `columns` are columns of the predictor, -1 for a value that belongs to no species. Values on a boundary
-    have no standard error.
+    have no standard error. `limits` are for a family's parameters, whose range is not told by their block.
     """
 
     block: str
@@ -46,6 +46,7 @@ class Estimates:
     index: np.ndarray
     slopes: np.ndarray
     boundary: np.ndarray | bool = False
+    limits: tuple[float, float] | None = None
 
     @classmethod
     def by_species(
@@ -92,7 +93,7 @@ class Effects(NamedTuple):
     """Predicted random effects: a table, with the (index, slopes) of its cells row by row."""
 
     table: pd.DataFrame
-    index: np.ndarray
+    places: np.ndarray
     slopes: np.ndarray
 
 

@@ -24,32 +24,36 @@ class Placed:
     names: list[str] | None
 
 
-class FamilyParameters(Term):
-    """`groups` is `disp_formula`: a label for each species."""
+def _place(parameter: Parameter, place: int, columns: np.ndarray, groups: list[str] | None) -> Placed:
+    """`groups` labels each of the columns."""
+    owner, names = np.arange(len(columns)), None
+    if parameter.sharing == "common":
+        owner, names = np.zeros(len(columns), int), [""]
+    elif parameter.sharing == "group" and groups is not None:
+        labels, owner = np.unique(groups, return_inverse=True)
+        names = labels.tolist()
+    if parameter.limit is not None:
+        limits, sign = parameter.limit
+        loosest = np.full(owner.max() + 1, np.inf)
+        np.minimum.at(loosest, owner, limits**sign)
+        parameter = replace(parameter, transform=up_to((loosest / np.bincount(owner))[owner] ** sign, sign))
+    return Placed(parameter, place, columns, owner, np.broadcast_to(parameter.held, len(columns)), names)
 
-    def __init__(self, community: Community, y: np.ndarray, working: Working, groups: list[Any] | None) -> None:
-        self.community, self.placed, parts = community, [], []
+
+class FamilyParameters(Term):
+    """For each species, `groups` has its label in `disp_formula`, and `classes` its ordered categories or None."""
+
+    def __init__(
+        self, community: Community, y: np.ndarray, working: Working, groups: list[Any] | None, classes: list[Any]
+    ) -> None:
+        self.community, self.classes, self.placed, parts = community, classes, [], []
         for member in community.members:
             columns = np.arange(community.column_count)[member.columns]
-            spread = working.spread[columns]
-            for place, parameter in enumerate(member.family.parameters(y[:, member.columns], spread)):
-                held = np.broadcast_to(parameter.held, len(columns))
-                owner, names = np.arange(len(columns)), None
-                if parameter.sharing == "common":
-                    owner, names = np.zeros(len(columns), int), [""]
-                elif parameter.sharing == "group" and groups is not None:
-                    labels, owner = np.unique(
-                        [str(groups[k]) for k in community.species_of_column[columns]], return_inverse=True
-                    )
-                    names = [f"{member.family.name} " * (len(community.members) > 1) + str(label) for label in labels]
-                if parameter.limit is not None:
-                    limits, sign = parameter.limit
-                    loosest = np.full(owner.max() + 1, np.inf)
-                    np.minimum.at(loosest, owner, limits**sign)
-                    shared = (loosest / np.bincount(owner))[owner] ** sign
-                    parameter = replace(parameter, transform=up_to(shared, sign))
-                self.placed.append(Placed(parameter, place, columns, owner, held, names))
-                parts.append((place, member.columns, parameter.transform))
+            prefix = f"{member.family.name} " * (len(community.members) > 1)
+            labels = groups and [f"{prefix}{groups[k]}" for k in community.species_of_column[columns]]
+            for place, parameter in enumerate(member.family.parameters(y[:, member.columns], working.spread[columns])):
+                self.placed.append(_place(parameter, place, columns, labels))
+                parts.append((place, member.columns, self.placed[-1].parameter.transform))
         self.natural = NaturalParameters(max((part[0] + 1 for part in parts), default=0), parts)
 
     def register(self, assembly: Assembly) -> None:
@@ -57,11 +61,7 @@ class FamilyParameters(Term):
         self.index = np.empty((count, self.natural.count), np.intp)
         for place in range(self.natural.count):
             here = [each for each in self.placed if each.place == place]
-            unused = (
-                np.setdiff1d(np.arange(count), np.concatenate([each.columns for each in here]))
-                if len(self.community.members) > 1
-                else []
-            )
+            unused = np.flatnonzero(np.bincount(np.concatenate([each.columns for each in here]), minlength=count) == 0)
             self.index[unused, place] = assembly.registry.new(len(unused), held=True)
             for each in here:
                 self.index[each.columns, place] = self._allocate(each, assembly)
@@ -77,7 +77,7 @@ class FamilyParameters(Term):
         # A shared value starts at the mean of the columns that inform it.
         weights = np.where(free[each.owner] > 0, ~each.held, 1.0)
         start = np.bincount(each.owner, raw * weights) / np.bincount(each.owner, weights)
-        self.df += np.count_nonzero(free)
+        self.df += int(np.count_nonzero(free))
         return assembly.registry.new(len(start), start, 0.5, free == 0)[each.owner]
 
     def values(self, x: np.ndarray) -> np.ndarray:
@@ -86,25 +86,31 @@ class FamilyParameters(Term):
 
     def estimates(self, x: np.ndarray) -> list[Estimates]:
         values, slopes = self.natural(x[self.index])
-        found = []
-        for each in self.placed:
-            if each.held.all():
-                continue
-            parameter, free = each.parameter, np.flatnonzero(~each.held)
-            owners, first = np.unique(each.owner[free], return_index=True)
-            chosen = free[first]
-            rows, places = (
-                each.columns[chosen],
-                slice(0 if parameter.transform.cumulative else each.place, each.place + 1),
-            )
-            boundary = parameter.transform.on_boundary(values[each.columns, each.place])[chosen]
-            with np.errstate(divide="ignore"):
-                at_zero = boundary & (parameter.transform is NON_NEGATIVE)
-                reported, slope = parameter.report(np.where(at_zero, 0.0, values[rows, each.place]))
-            terms = [parameter.term if isinstance(parameter.term, str) else parameter.term[k] for k in chosen]
-            if each.names is not None:
-                terms = [term or each.names[owner] for term, owner in zip(terms, owners, strict=True)]
-            columns = rows if each.names is None else np.full(len(rows), -1)
-            own = np.where(boundary, 0.0, slope)[:, None] * slopes[rows, places]
-            found.append(Estimates(parameter.block, columns, terms, reported, self.index[rows, places], own, boundary))
-        return found
+        return [self._estimates(each, values, slopes) for each in self.placed if not each.held.all()]
+
+    def _estimates(self, each: Placed, values: np.ndarray, slopes: np.ndarray) -> Estimates:
+        parameter, free = each.parameter, np.flatnonzero(~each.held)
+        chosen = free[np.unique(each.owner[free], return_index=True)[1]]
+        rows, places = each.columns[chosen], slice(0 if parameter.transform.cumulative else each.place, each.place + 1)
+        boundary = parameter.transform.on_boundary(values[each.columns, each.place])[chosen]
+        with np.errstate(divide="ignore"):
+            at_zero = boundary & (parameter.transform is NON_NEGATIVE)
+            reported, slope = parameter.report(np.where(at_zero, 0.0, values[rows, each.place]))
+        return Estimates(
+            parameter.block,
+            rows if each.names is None else np.full(len(rows), -1),
+            [self._term(each, position) for position in chosen],
+            reported,
+            self.index[rows, places],
+            np.where(boundary, 0.0, slope)[:, None] * slopes[rows, places],
+            boundary,
+            parameter.reported_range,
+        )
+
+    def _term(self, each: Placed, position: int) -> str:
+        if each.parameter.between is None:
+            return each.parameter.term or ("" if each.names is None else each.names[each.owner[position]])
+        names = self.classes[each.columns[position]]
+        return "|".join(
+            str(code if names is None else names[code]) for code in map(int, each.parameter.between[position])
+        )

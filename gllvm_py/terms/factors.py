@@ -48,7 +48,7 @@ class CholeskyFactor:
             factor = _unit_rows(self(entries))
             return (factor @ factor.mT)[..., rows, columns] * undefined
 
-        terms = [f"{prefix}{names[column]}, {names[row]}" for row, column in zip(rows, columns, strict=True)]
+        terms = [f"{prefix}{names[column]}, {names[row]}" for row, column in np.argwhere(self.correlated).tolist()]
         perfect = ~(np.abs(correlations(x[self.index])) < 1 - 1e-5)
         return [Estimates.mapped(block, terms, x, SmallMap(self.index, correlations), perfect)]
 

@@ -1,6 +1,6 @@
 """The levels of a bar term over sites, and how they are correlated."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -166,7 +166,8 @@ class Levels:
     def parameter(self, block: str, term: str, x: np.ndarray, angle: np.ndarray, undefined: bool) -> list[Estimates]:
         if not len(angle):
             return []
-        mapping = SmallMap(angle, lambda a: self.structure.natural(a) * (np.nan if undefined else 1))
+        natural: Callable[[Any], Any] = self.structure.natural  # its formulas hold for complex arrays too
+        mapping = SmallMap(angle, lambda a: natural(a) * (np.nan if undefined else 1))
         return [Estimates.mapped(block, [term], x, mapping, undefined or abs(np.cos(x[angle[0]])) < 2e-3)]
 
     def locate(self, new: NewSites) -> "Located":

@@ -78,12 +78,13 @@ class Ordination(Term):
             for axis, index in zip(shape.explained_axes, axes.coefficients.T, strict=True):
                 sites.add_shared(shape.first_slot + axis, covariates, index)
             self.df += axes.coefficients.size
-        self.df += len(sites.hyper) - first_hyper - len(self.symmetries()) - len(self.hyper_gauges(None))
+        self.df += len(sites.hyper) - first_hyper - len(self.symmetries()) - self.has_spare_scale
 
     def _add_curvatures(self, assembly: Assembly) -> None:
         axes, first = self.axes, self.shape.covariates + self.shape.axes
         unit = np.full((1, 1), assembly.common_unit) if self.common_tolerances else assembly.unit[:, None]
-        index = assembly.registry.new((len(unit), self.shape.axes), NON_NEGATIVE.raw(START_CURVATURE * unit), 0.3)
+        start, self.curvature_unit = NON_NEGATIVE.raw(START_CURVATURE * unit), unit
+        index = assembly.registry.new((len(unit), self.shape.axes), start, 0.3 * np.sqrt(np.minimum(unit, 1)))
         axes.curvatures = np.broadcast_to(index, axes.loadings.shape)
         self.df += index.size
         if self.common_tolerances:
@@ -218,11 +219,10 @@ class Ordination(Term):
                 found += [(a, b, -1)] * turns + [(a, b, 1)] * shears
         return found
 
-    def hyper_gauges(self, x: np.ndarray | None) -> list[tuple[np.ndarray, np.ndarray]]:
+    @property
+    def has_spare_scale(self) -> bool:
         """Loadings can carry the common scale of the covariates' own variances."""
-        if self.environment is None or self.environment.random != "P":
-            return []
-        return [(self.factor.index, np.ones(len(self.factor.index)) if x is None else x[self.factor.index])]
+        return self.environment is not None and self.environment.random == "P"
 
     def predictor(self, new: NewSites) -> SlotPredictor:
         d, covariates, residual_axes = self.shape.axes, None, self.shape.residual_axes

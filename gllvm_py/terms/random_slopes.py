@@ -6,12 +6,14 @@ import pandas as pd
 from gllvm_py._fit.layout import NO_INDEX, Component, SmallMap
 from gllvm_py.covariance import Blocks, Independent, Known, Structure, Tree
 from gllvm_py.data import Phylogeny
+from gllvm_py.data.labels import listing
 from gllvm_py.terms.base import Assembly, Effects, Estimates, NewSites, Scaling, Share, shares_by_term
 from gllvm_py.terms.community import Columns
 from gllvm_py.terms.factors import CholeskyFactor, component_slopes
 from gllvm_py.terms.slopes import CovariateTerm
 
 NO_SIGNAL = 1e-5
+OFF_CENTRE = 2.5  # in SDs of the covariate
 
 
 class RandomSlopes(CovariateTerm):
@@ -110,6 +112,18 @@ class RandomSlopes(CovariateTerm):
             mapping = SmallMap(self.angles, lambda a: np.where(ends, signal.round(), np.cos(a) ** 2) * undefined)
             found.append(Estimates.mapped("rho_sp", self.names if self.signal_by_term else [""], x, mapping, ends))
         return found
+
+    def notes(self, x: np.ndarray) -> list[str]:
+        """Unlike fixed slopes, random ones change with their covariate's origin."""
+        columns = zip(self.names, self.covariates.T, strict=True)
+        far = [
+            name for name, each in columns if abs(each.mean()) > OFF_CENTRE * each.std() and len(np.unique(each)) > 2
+        ]
+        if not far:
+            return []
+        return [
+            f"Random slopes pivot about zero, far from the values of {listing(far)}. Consider scale() in the formula."
+        ]
 
     def effects(self, x: np.ndarray) -> dict[str, Effects]:
         parts = [component_slopes(part, x, part.level, part.basis[:, 0, :1] / self.scales) for part in self.components]

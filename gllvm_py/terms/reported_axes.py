@@ -6,7 +6,7 @@ import numpy as np
 
 from gllvm_py._fit.layout import NO_INDEX, SmallMap
 from gllvm_py._fit.recentre import independent_axes
-from gllvm_py.families.parameters import NEGLIGIBLE, NON_NEGATIVE
+from gllvm_py.families.parameters import FLOOR, NEGLIGIBLE, NON_NEGATIVE
 from gllvm_py.terms.base import Estimates, Share, shares_by_term
 from gllvm_py.terms.factors import component_slopes
 from gllvm_py.terms.ordination import Ordination
@@ -74,13 +74,77 @@ class ReportedAxes:
         return turn
 
     def gauges(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Each symmetry is pinned by asking that the loadings not move along it."""
-        place, loadings, found = np.argsort(self.source), self.loadings(self.x), []
+        """Turns are pinned by the loadings. Scales and shears are pinned by the scores, as they are in the report.
+
+        The curvature in a correlated axis' scale is exact only if loadings pin it; `rescaled` then makes up for that.
+        """
+        place, found = np.argsort(self.source), []
         for a, b, sign in self.ordination.symmetries(self._flat):
-            a, b = place[a], place[b]
-            weights = np.outer(loadings[:, a], self.counter[:, b]) + sign * np.outer(loadings[:, b], self.counter[:, a])
-            found.append((self.axes.loadings.ravel(), weights.ravel() / (np.linalg.norm(weights) + 1e-100)))
-        return found + self.ordination.hyper_gauges(self.x)
+            if sign < 0 or (a == b and a in self._correlated_scales):
+                found.append(self._loading_slopes(place[a], place[b], sign))
+            else:
+                found.append(self._moment_slopes(place[a], place[b]))
+        if self.ordination.has_spare_scale:
+            found.append(self._prior_variance_slopes())
+        return [(index, weights / (np.linalg.norm(weights) + 1e-100)) for index, weights in found]
+
+    @property
+    def _correlated_scales(self) -> dict[int, int]:
+        return self.ordination.free_scales if self.ordination.levels else {}
+
+    def rescaled(self, index: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The (index, slopes) of values if correlated axes keep their unit variance as x moves."""
+        if not self._correlated_scales:
+            return index, slopes
+        moments = [self._moment_slopes(axis, axis) for axis in np.argsort(self.source)[list(self._correlated_scales)]]
+        used, by_moment = moments[0][0], np.array([each for _, each in moments])
+        stretches = np.column_stack([self._stretch(axis) for axis in self._correlated_scales])
+        undone = np.einsum("vw,vwa->va", slopes, stretches[index]) @ np.linalg.pinv(by_moment @ stretches[used])
+        return np.hstack([index, np.tile(used, (len(index), 1))]), np.hstack([slopes, -undone @ by_moment])
+
+    def _stretch(self, axis: int) -> np.ndarray:
+        """The direction in x that lengthens one of the optimiser's axes and leaves the predictor as it is."""
+        x, axes, direction = self.x, self.axes, np.zeros(len(self.x))
+        growing = [self._correlated_scales[axis]]
+        if axes.coefficients is not None and axis < self.shape.concurrent:
+            growing += list(axes.coefficients[:, axis])
+        direction[growing], direction[axes.loadings[:, axis]] = x[growing], -x[axes.loadings[:, axis]]
+        if axes.curvatures is not None:
+            direction[axes.curvatures[:, axis]] = -np.tanh(x[axes.curvatures[:, axis]])
+        return direction
+
+    def _prior_variance_slopes(self) -> tuple[np.ndarray, np.ndarray]:
+        """The (index, slopes) of the variance that random coefficients and residuals give the explained axes."""
+        ordination, c = self.ordination, self.shape.concurrent
+        weights, count = (self.turn[self.shape.explained_axes] ** 2).sum(axis=1), len(ordination.angles)
+
+        def variance(hyper: np.ndarray) -> np.ndarray:
+            angles, entries = hyper[..., :count], hyper[..., count:]
+            explained = ordination.axis_sds.function(angles) ** 2 @ weights * (entries**2).sum(axis=-1)
+            return explained + np.sin(angles) ** 2 @ weights[:c]
+
+        mapping = SmallMap(np.concatenate([ordination.angles, ordination.factor.index]), variance)
+        return mapping.index, mapping.jacobian(self.x).ravel()
+
+    def _loading_slopes(self, a: int, b: int, sign: int) -> tuple[np.ndarray, np.ndarray]:
+        """The (index, slopes) of how far the loadings of reported axes a and b turn (`sign` -1) or stretch (1)."""
+        loadings = self.loadings(self.x)
+        weights = np.outer(loadings[:, a], self.counter[:, b]) + sign * np.outer(loadings[:, b], self.counter[:, a])
+        return self.axes.loadings.ravel(), weights.ravel()
+
+    def _moment_slopes(self, a: int, b: int) -> tuple[np.ndarray, np.ndarray]:
+        """The (index, slopes) of the second moment between the scores of reported axes a and b."""
+        axes, index, slopes = self.axes, [], []
+        if axes.coefficients is not None:
+            products = axes.covariates.T @ self._explained @ self.turn / len(self._explained)
+            turn = self.turn[self.shape.explained_axes]
+            index.append(axes.coefficients.ravel())
+            slopes.append((np.outer(products[:, a], turn[:, b]) + np.outer(products[:, b], turn[:, a])).ravel())
+        if axes.scales is not None:
+            by_scale = 2 * self._scales * self.turn[:, a] * self.turn[:, b]
+            index.append(axes.scales.index)
+            slopes.append(axes.scales.jacobian(self.x) @ by_scale[: self.shape.residual_axes])
+        return np.concatenate(index), np.concatenate(slopes)
 
     def loadings(self, x: np.ndarray) -> np.ndarray:
         return x[self.axes.loadings] @ self.counter
@@ -98,7 +162,9 @@ class ReportedAxes:
         assert self.axes.curvatures is not None
         index, scale = self.axes.curvatures[:, self.source], (self.counter**2).sum(axis=0)
         values, slopes = NON_NEGATIVE.natural(self.x[index])
-        values = np.where(values * scale < 10 * NEGLIGIBLE, 0.0, values * scale)
+        values = np.where(
+            values * scale < 10 * NEGLIGIBLE * self.ordination.curvature_unit + 2 * FLOOR * scale, 0.0, values * scale
+        )
         return values, index.reshape(-1, 1), (slopes * scale).reshape(-1, 1)
 
     @cached_property
@@ -161,16 +227,9 @@ class ReportedAxes:
         x, ordination, names = self.x, self.ordination, self.names
         found = [Estimates.by_species("theta", names, x, self.axes.loadings, self.counter)]
         if self.axes.curvatures is not None:
-            values, index, slopes = self.linear_curvatures()
-            count, columns = len(names) if ordination.common_tolerances else values.size, found[0].columns
-            values, columns = values.ravel()[:count], np.full(count, -1) if ordination.common_tolerances else columns
-            found.append(
-                Estimates("D", columns, found[0].terms[:count], values, index[:count], slopes[:count], values == 0)
-            )
+            found.append(self._curvature_estimates(found[0]))
         if ordination.environment is not None:
-            values, index, slopes = self.coefficients
-            terms = [f"{name}:{names[axis]}" for name in ordination.environment.names for axis in self.explained]
-            found.append(Estimates("LvXcoef", np.full(values.size, -1), terms, values.ravel(), index, slopes))
+            found.append(self._coefficient_estimates(ordination.environment.names))
         if (c := self.shape.concurrent) and (scales := self.axes.scales) is not None:
             squares, keep = self.turn[: self.shape.residual_axes, :c] ** 2, ~self.flat[:c]
             mapping = SmallMap(
@@ -185,6 +244,24 @@ class ReportedAxes:
                 found += ordination.levels.parameter(block, name, x, angle, bool(self._flat[axis]))
         return found
 
+    def _curvature_estimates(self, loadings: Estimates) -> Estimates:
+        (values, index, slopes), common = self.linear_curvatures(), self.ordination.common_tolerances
+        count = len(self.names) if common else values.size
+        values, columns = values.ravel()[:count], np.full(count, -1) if common else loadings.columns
+        return Estimates("D", columns, loadings.terms[:count], values, index[:count], slopes[:count], values == 0)
+
+    def _coefficient_estimates(self, covariates: list[str]) -> Estimates:
+        """A random coefficient whose SD is zero is zero too."""
+        values, index, slopes = self.coefficients
+        zero = self.ordination.factor.at_zero(self.x) if self.random == "P" else np.zeros(len(covariates), bool)
+        terms, zero = (
+            [f"{name}:{self.names[axis]}" for name in covariates for axis in self.explained],
+            zero.repeat(len(self.explained)),
+        )
+        return Estimates(
+            "LvXcoef", np.full(values.size, -1), terms, np.where(zero, 0, values.ravel()), index, slopes, zero
+        )
+
     def coefficient_sds(self) -> np.ndarray:
         """The factor by which each explained axis multiplies the SDs of the random coefficients."""
         return np.sqrt(
@@ -198,7 +275,7 @@ class ReportedAxes:
         found = ordination.factor.correlations("corsLvXcoef", names, x)
         if self.random == "P":
             return [ordination.factor.sds("sigmaLvXcoef", names, x, scales / sds[0]), *found]
-        # Loadings carry the scale of an axis, so these SDs follow from its unit variance and have no error of their own.
+        # Loadings carry the scale of an axis, so these SDs follow from its unit variance and have no error.
         fixed = SmallMap(NO_INDEX, lambda _: sds / scales[0])
         return [Estimates.mapped("sigmaLvXcoef", self.names[: len(sds)], x, fixed), *found]
 

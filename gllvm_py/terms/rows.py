@@ -5,6 +5,7 @@ import pandas as pd
 
 from gllvm_py._fit.layout import NO_INDEX, Component, SmallMap
 from gllvm_py._fit.problem import Alias
+from gllvm_py.data.labels import listing
 from gllvm_py.formula import Design
 from gllvm_py.terms.base import Assembly, Effects, Estimates, NewSites, Scaling, Share, SlotPredictor, Term
 from gllvm_py.terms.community import Columns
@@ -83,11 +84,12 @@ class FixedRows(Term):
         return [Share(FIXED_ROWS, effect[:, None], np.ones((self.columns, 1)))]
 
     def notes(self, x: np.ndarray) -> list[str]:
-        if self.alias is None or self.alias.projector.shape[0] <= int(self.design is None and self.has_intercept):
-            return []
-        return [
-            "The fixed row effects could also carry the mean response to a covariate; the species' slopes carry it."
-        ]
+        found = []
+        if self.design is None and self.empty.any():
+            found.append(f"Nothing was seen at {listing(self.sites[self.empty])}, so the row effect is minus infinity.")
+        if self.alias is not None and len(self.alias.projector) > int(self.design is None and self.has_intercept):
+            found.append("What the fixed row effects share with the covariates is left in the species' slopes.")
+        return found
 
     def predictor(self, new: NewSites) -> SlotPredictor:
         """A site effect of its own cannot be known for a new site, which gets the average."""
