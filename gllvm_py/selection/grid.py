@@ -28,7 +28,8 @@ RANKS = ("num_lv", "num_lv_c", "num_RR")
 # Arguments that may be lists in their own right.
 TABLES = ("y", "X", "TR", "studyDesign", "offset", "Ntrials", "disp_formula", "zetacutoff", "colMat", "dist", "distLV")
 MOST_MODELS = 10_000
-WARM_STARTS = 3
+WARM_STARTS = 2
+CONFIRMED = 3  # an optimum that so many starts reached needs no warm ones
 GAIN = 0.01
 Place = tuple[int, ...]  # a model's position along each argument of the grid
 
@@ -111,8 +112,8 @@ def select(
 ) -> Selection:
     """Fit every combination of some arguments of `gllvm`, and rank the fits.
 
-    Each model is fitted as `gllvm` would fit it. Where its starts disagreed, it is also started from its neighbours
-    in the grid. A model that fails keeps its row, without a rank.
+    Each model is fitted as `gllvm` would fit it. Where few of its starts agreed, it is also started from its
+    neighbours in the grid. A model that fails keeps its row, without a rank.
 
     Parameters
     ----------
@@ -225,7 +226,7 @@ def _improve(fits: list[GLLVMResults | None], places: list[Place], names: list[s
         usable = [other for other in near if other and other.converged and other._fitted.problem.shape.axes]
         solution = fit._fitted.solution
         beaten = any(other.df < fit.df and other.llf > fit.llf and _same_families(fit, other) for other in usable)
-        if beaten or not fit.converged or solution.agreeing < len(solution.start_values):
+        if beaten or not fit.converged or solution.agreeing < min(CONFIRMED, len(solution.start_values)):
             usable.sort(key=lambda other: (not _same_families(fit, other), other.aic))
             jobs += [(number, fit, other) for other in usable[:WARM_STARTS]]
     for (number, *_), warm in zip(jobs, workers.map(_restart, jobs, "Warm starts"), strict=True):
