@@ -80,7 +80,11 @@ class Progress:
         from tqdm.auto import tqdm
 
         delay = 0 if show else QUIET_SECONDS
-        self._bar = None if show is False else tqdm(desc=description, total=total, unit=unit, delay=delay, leave=False)
+        self._bar = (
+            None
+            if show is False
+            else tqdm(desc=description, total=total, unit=unit, delay=delay, leave=False, mininterval=0.5)
+        )
 
     def __enter__(self) -> "Progress":
         return self

@@ -146,7 +146,7 @@ def gllvm(
         Normal priors. "auto" puts a weak one on the loadings of bounded responses under QVA. A number is the
         prior SD of all loadings. ``{"slopes": 2.5}`` adds one on slopes of standardised covariates.
     n_init : int, optional
-        The number of starts. By default, as many as it takes for starts to agree, at most 30.
+        The number of starts. By default, as many as it takes for starts to agree, at most 24.
     starting_val : {"res", "random"}
         The first start: from the residuals' leading axes, or random.
     start_fit : GLLVMResults, optional
@@ -179,7 +179,9 @@ def gllvm(
     with serial_blas(), np.errstate(all="ignore"):
         model = assemble(Options(**arguments))
         with Progress("Fitting", progress, unit=" rounds") as bar:
-            search = Search(model.problem, model.settings, lambda value: bar.advance(f"objective {value:.2f}"))
+            search = Search(
+                model.problem, model.settings, lambda start, best: bar.advance(f"start {start}, best {best:.2f}")
+            )
             solution = search.run(*_warm_start(model, start_fit))
         fit = GLLVMResults(model, solution)
         separation = separation_note(fit._fitted)
@@ -191,7 +193,7 @@ def gllvm(
 
 
 def _warm_start(model: Model, previous: Any) -> tuple[Callable[[Starts], np.ndarray] | None, bool]:
-    """The first start, and whether it is the previous fit's x itself."""
+    """The first start, and whether it is an optimum for these very responses."""
     if previous is None:
         return None, False
     if not isinstance(previous, GLLVMResults):
@@ -209,7 +211,8 @@ def _warm_start(model: Model, previous: Any) -> tuple[Callable[[Starts], np.ndar
         and old.model.labels.equals(model.labels)
         and model.has_layout_of(old.model)
     ):
-        return lambda _: np.where(model.problem.held, model.problem.start, old.x), True
+        is_optimum = np.array_equal(old.problem.y, model.problem.y, equal_nan=True)
+        return lambda _: np.where(model.problem.held, model.problem.start, old.x), is_optimum
     if old.axes is None or not model.problem.shape.axes:
         return None, False
     scores = previous.getLV().to_numpy()[places]

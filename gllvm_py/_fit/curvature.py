@@ -2,18 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy import sparse
 
+from gllvm_py._fit.features import Features
 from gllvm_py._fit.field import Loaded
 from gllvm_py._fit.layout import Side
-from gllvm_py._fit.likelihood import STEP, CellCurvature, Tile
+from gllvm_py._fit.likelihood import STEP, CellCurvature, Tile, spans
 from gllvm_py._fit.objective import Objective, Point
 from gllvm_py._linalg.arrow import ArrowSystem, Matrix
 from gllvm_py._runtime import ordered_map
 
 DENSE_DESIGN_UP_TO = 200_000
+STACKED_ROWS = 20_000
 ROW_STEP = 1e-6
 HYPER_STEP = 1e-5
 MEAN, VARIANCE, PRIOR, PARAMETERS = range(4)
@@ -74,28 +77,37 @@ class Curvature:
         side, mapping, cells = self.problem.sides[k], self.objective.maps[k], self.point.details
         table, columns = cells.tables[k], np.concatenate([side.local_columns, side.shared_columns])
         skipped = (*mapping.constant_columns, 0, 0)
-        base = [np.empty((side.rows, 0)) if each is None else each for each in cells.features[k]]
-        jacobians = [
-            np.empty((len(each), each.shape[1] - skip, len(columns))) for each, skip in zip(base, skipped, strict=True)
+        base = [
+            np.empty((side.rows, 0)) if each is None else each[:, skip:]
+            for each, skip in zip(cells.features[k], skipped, strict=True)
         ]
-        blocks = np.empty((side.rows, len(columns), len(columns)))
+        jacobians = [np.empty((len(columns), *each.shape)) for each in base]
+        blocks = np.empty((len(columns), side.rows, len(columns)))
         free = np.ones((side.rows, len(columns)))
         free[:, : len(side.local_columns)] = ~self.problem.held[side.local_index]
-        steps = ROW_STEP * (np.abs(table) + side.unit)
-        for place, column in enumerate(columns):
-            moved = table.copy()
-            moved[:, column] += steps[:, column]
-            weight = free[:, place, None] / steps[:, column, None]
-            mapped = mapping(moved, cells.scales if k == 0 else None, cells.shared[k], False)
-            for jacobian, new, old, skip in zip(jacobians, mapped.features, base, skipped, strict=True):
-                if jacobian.shape[1]:
-                    own = weight if len(old) == side.rows else np.repeat(weight, mapping.layers, axis=0)
-                    jacobian[:, :, place] = (new[:, skip:] - old[:, skip:]) * own
-            blocks[:, place] = (cells.pulled[k].table - mapped.pull(cells.slopes[k]).table)[:, columns] * weight * free
-        active = [np.flatnonzero(jacobian.any(axis=(0, 2))) for jacobian in jacobians]
-        jacobians = [jacobian[:, own] for jacobian, own in zip(jacobians, active, strict=True)]
+        steps = ROW_STEP * (np.abs(table) + side.unit)[:, columns]
+        weights = (free / steps).T[:, :, None]
+        for batch in spans(len(columns), STACKED_ROWS // len(base[0])):
+            copies = batch.stop - batch.start
+            moved = np.tile(table, (copies, 1, 1))
+            moved[np.arange(copies), :, columns[batch]] += steps.T[batch]
+            scales, shared = cells.scales if k == 0 else None, _stack(cells.shared[k], copies)
+            mapped = mapping.stacked(copies)(moved.reshape(-1, side.width), scales, shared, False)
+            for jacobian, new, old in zip(jacobians, mapped.features, base, strict=True):
+                if old.size:
+                    own = weights[batch] if len(old) == side.rows else np.repeat(weights[batch], mapping.layers, axis=1)
+                    jacobian[batch] = (new.reshape(copies, *old.shape) - old) * own
+            mean, variance, prior, parameters = cells.slopes[k]
+            pulled = mapped.pull(
+                Features(_stack(mean, copies), _stack(variance, copies), prior, _stack(parameters, copies))
+            )
+            blocks[batch] = (cells.pulled[k].table - pulled.table.reshape(moved.shape))[:, :, columns] * weights[batch]
+        active = [np.flatnonzero(jacobian.any(axis=0).any(axis=0)) for jacobian in jacobians]
+        jacobians = [
+            jacobian.transpose(1, 2, 0).take(own, axis=1) for jacobian, own in zip(jacobians, active, strict=True)
+        ]
         active = [own + skip for own, skip in zip(active, skipped, strict=True)]
-        diagonal = np.arange(len(columns))
+        blocks, diagonal = np.ascontiguousarray((blocks * free).swapaxes(0, 1)), np.arange(len(columns))
         blocks[:, diagonal, diagonal] += 1 - free
         return SideCurvature(side, mapping.layers, active, jacobians, blocks, *self._shared(side, loaded))
 
@@ -117,10 +129,9 @@ class Curvature:
         rows = rows * width + np.searchsorted(side.shared_columns, columns)
         columns, values = np.searchsorted(side.shared_index, index), values * ~self.problem.held[index]
         small = side.rows * width * size <= max(DENSE_DESIGN_UP_TO, 4 * len(values)) and size < 400
-        return (
-            _matrix(rows, columns, values, (side.rows * width, size), small),
-            _matrix(*map(np.concatenate, zip(*prior, strict=True)), (size, size), small),  # type: ignore[call-arg]
-        )
+        design = _matrix(rows, columns, values, (side.rows * width, size), small)
+        rows, columns, values = map(np.concatenate, zip(*prior, strict=True))
+        return design, _matrix(rows, columns, values, (size, size), small)
 
     def cells(self, tile: Tile) -> CellCurvature:
         likelihood = self.objective.likelihood
@@ -233,6 +244,10 @@ def _absolute_inverse(matrix: np.ndarray, diagonal: np.ndarray) -> np.ndarray:
     spectrum, vectors = np.linalg.eigh(np.nan_to_num(matrix * scale * scale[:, None]))
     vectors *= scale[:, None]
     return vectors / np.maximum(np.abs(spectrum), 1e-6) @ vectors.T
+
+
+def _stack(table: Any, copies: int) -> Any:
+    return table if table is None or copies == 1 else np.concatenate([table] * copies)
 
 
 def _matrix(rows: np.ndarray, columns: np.ndarray, values: np.ndarray, shape: tuple[int, int], small: bool) -> Matrix:

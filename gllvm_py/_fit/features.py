@@ -5,7 +5,8 @@ prior on loadings. Each map works row by row, and returns the function that carr
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from copy import copy
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,10 +20,12 @@ LEAST_SCORE_VARIANCE = 1e-10
 
 
 class Features(NamedTuple):
+    """`prior` is None without a prior on loadings, and sites have no `parameters`."""
+
     mean: np.ndarray
     variance: np.ndarray
-    prior: np.ndarray | None = None
-    parameters: np.ndarray | None = None
+    prior: Any = None
+    parameters: Any = None
 
 
 class Pulled(NamedTuple):
@@ -30,7 +33,7 @@ class Pulled(NamedTuple):
 
     table: np.ndarray
     covariance: np.ndarray
-    scales: np.ndarray | None = None
+    scales: Any = None
 
 
 class Mapped(NamedTuple):
@@ -54,12 +57,19 @@ class SiteMap:
     def __init__(self, problem: Problem, penalty: Penalty, coarse: bool) -> None:
         self.shape = shape = problem.shape
         self.sites, self.random_slots = problem.sites.rows, problem.sites.random_slots
+        self._unit_scales = np.ones(shape.local_axes)
         self.penalised = penalty.loadings is not None
         self.nodes, self.weights = product_rule(shape.random_axes if shape.quadratic else 0, 3 if coarse else None)
         self.layers = len(self.weights)
         self.covariates = problem.covariates if self.layers == 1 else np.repeat(problem.covariates, self.layers, 0)
         self.covariate_products = packed_outer(self.covariates[:, : problem.species.random_slots], 2.0)
         self.constant_columns = shape.covariates, self.covariate_products.shape[1]
+
+    def stacked(self, copies: int) -> "SiteMap":
+        """The map of that many tables, one under another, without the constant features."""
+        stacked = copy(self)
+        stacked.covariates = stacked.covariate_products = np.empty((0, 0))
+        return stacked
 
     def __call__(self, table: np.ndarray, scales: np.ndarray | None, shared: np.ndarray | None, joint: bool) -> Mapped:
         """`shared` is the covariance that components give the slots; if `joint`, it has the residuals' too."""
@@ -79,35 +89,14 @@ class SiteMap:
 
     def _moments(self, table: np.ndarray, scales: np.ndarray | None, shared: np.ndarray | None, joint: bool) -> tuple:
         """The mean and packed covariance of the slots under q."""
-        d, first = self.shape.local_axes, self.shape.first_slot
-        if d == 0:
+        if not self.shape.local_axes:
             covariance = np.empty((len(table), 0)) if shared is None else shared
             return table, covariance, 0.0, lambda d_slots, d_covariance: Pulled(d_slots, d_covariance)
-        residuals, size = table[:, :d], packed_size(d)
-        own, divergence = (None, 0.5 * np.vdot(residuals, residuals)) if joint else gaussian_moments(table, d)
-        products = None if scales is None else packed_outer(scales[None], 1.0)
-        slots = residuals if scales is None else residuals * scales
-        if table.shape[1] > first:
-            scaled, slots = slots, table[:, first:].copy()
-            slots[:, :d] += scaled
-        covariance = shared if own is None else own if products is None else own * products
-        if shared is not None and not joint:
-            scaled, covariance = covariance, shared.copy()
-            covariance[:, :size] += scaled
+        scales = self._unit_scales if scales is None else scales
+        slots, covariance, divergence = gaussian_moments(table, scales, shared, joint)
 
         def pull(d_slots: np.ndarray, d_covariance: np.ndarray) -> Pulled:
-            d_table, d_mean, d_own, d_scales = np.zeros(table.shape), d_slots[:, :d], d_covariance[:, :size], None
-            if scales is not None:
-                d_scales = (d_mean * residuals).sum(axis=0)
-                if own is not None:
-                    d_scales += packed_outer_slope(scales[None], (d_own * own).sum(axis=0, keepdims=True), 1.0)[0]
-                d_mean, d_own = d_mean * scales, d_own * products
-            if joint:
-                d_table[:, :d] = d_mean - residuals
-            else:
-                gaussian_slopes(table, d_mean, d_own, d_table)
-            if table.shape[1] > first:
-                d_table[:, first:] = d_slots
+            d_table, d_scales = gaussian_slopes(table, scales, d_slots, d_covariance, joint)
             return Pulled(d_table, d_covariance, d_scales)
 
         return slots, covariance, divergence, pull
@@ -169,9 +158,18 @@ class SpeciesMap:
         self.random_slots = problem.sites.random_slots
         self.slope_columns = problem.own_columns[int(problem.own_intercept) :]
         self.ones = np.ones((problem.species.rows, 1))
-        self.nothing = np.empty((problem.species.rows, 0))
+        self.nothing, self.stack = np.empty((problem.species.rows, 0)), (1, problem.species.rows, self.natural.count)
 
-    def __call__(self, table: np.ndarray, scales: None, shared: np.ndarray | None, joint: bool) -> Mapped:
+    def stacked(self, copies: int) -> "SpeciesMap":
+        stacked, penalty = copy(self), self.penalty
+        stacked.stack, stacked.ones = (copies, *self.stack[1:]), np.ones((copies * len(self.ones), 1))
+        stacked.nothing = stacked.ones[:, :0]
+        stacked.penalty = Penalty(
+            *(each if each is None else np.tile(each, copies) for each in (penalty.loadings, penalty.slopes))
+        )
+        return stacked
+
+    def __call__(self, table: np.ndarray, scales: np.ndarray | None, shared: np.ndarray | None, joint: bool) -> Mapped:
         shape, k, end = self.shape, self.shape.covariates, self.shape.covariates + self.shape.axes
         shared = self.nothing if shared is None else shared
         mean = _beside(table[:, :end], self.ones) if shape.row_effect else table[:, :end]
@@ -181,7 +179,10 @@ class SpeciesMap:
             mean, products = _beside(mean, -curvatures), self.ones if self.random_slots > shape.axes else self.nothing
         else:
             products = packed_outer(mean[:, k : k + self.random_slots], 2.0)
-        parameters, parameter_slopes = self.natural(table[:, shape.first_family_column :])
+        parameters = table[:, shape.first_family_column :]
+        if self.natural.count:
+            parameters, parameter_slopes = self.natural(parameters.reshape(self.stack))
+        parameters = parameters.reshape(len(table), self.natural.count)
         prior, own = None, 0.0
         if self.penalty.loadings is not None:
             weight = -0.5 * self.penalty.loadings[:, None]
@@ -208,7 +209,8 @@ class SpeciesMap:
             if self.penalty.slopes is not None:
                 d_table[:, self.slope_columns] += d_own
             if self.natural.count:
-                d_table[:, shape.first_family_column :] = self.natural.raw_slope(parameter_slopes, slopes.parameters)
+                d_raw = self.natural.raw_slope(parameter_slopes, slopes.parameters.reshape(self.stack))
+                d_table[:, shape.first_family_column :] = d_raw.reshape(parameters.shape)
             return Pulled(d_table, slopes.variance[:, : shared.shape[1]])
 
         return Mapped(Features(mean, _beside(shared, products), prior, parameters), own, pull)

@@ -4,6 +4,7 @@ It is EVA with the covariance at its best and the means at the mode, so it is bu
 find the mode, and one more pass adds how the mode moves with the parameters.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
@@ -29,7 +30,7 @@ class Laplace:
 
     def __init__(self, problem: Problem, penalty: Penalty, threads: int) -> None:
         self.problem = problem
-        self.variational = Objective(problem, "EVA", penalty, threads)
+        self.variational = Objective(problem, "LA", penalty, threads)
         self.side = 0 if problem.sites.random_slots else 1
         self.field = Field(self._residuals() + problem.sides[self.side].components)
         self.certain = self.variational.shared_covariances([(self.side, np.zeros(1, int), np.zeros((1, 1, 1)))])
@@ -108,7 +109,7 @@ class Laplace:
             x[self.problem.axes.roots] = pack_roots(own.reshape(-1, width, width)[self.field.pattern_of_row, :d, :d])
         return eva.point(x, value, gradient, cells)
 
-    def _mode(self, x: np.ndarray, joint: Loaded, evaluate, slack: float) -> tuple | None:  # type: ignore[no-untyped-def]
+    def _mode(self, x: np.ndarray, joint: Loaded, evaluate: Callable, slack: float) -> tuple | None:
         index, state = self.field.index, evaluate(x)
         for _ in range(MOST_NEWTON_STEPS):
             value, gradient, cells = state

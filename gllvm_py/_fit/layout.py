@@ -102,7 +102,8 @@ class Side:
         self.groups: list[list[Component]] = []
         self.hyper = NO_INDEX
         self._local: dict[int, np.ndarray] = {}
-        self._shared: list[tuple[np.ndarray, ...]] = []
+        self._linear: list[tuple[int, np.ndarray, np.ndarray]] = []
+        self._tied: list[tuple[int, np.ndarray]] = []
 
     def add_local(self, first_column: int, index: np.ndarray) -> None:
         for offset, column in enumerate(index.reshape(self.rows, -1).T):
@@ -110,12 +111,11 @@ class Side:
 
     def add_shared(self, column: int, design: np.ndarray, index: np.ndarray) -> None:
         """The column gains design @ x[index]."""
-        rows, terms = np.nonzero(design)
-        self._shared.append((rows, np.full(len(rows), column), index[terms], design[rows, terms]))
+        self._linear.append((column, design, index))
 
     def add_tied(self, column: int, index: np.ndarray) -> None:
         """Row i of the column gains x[index[i]]."""
-        self._shared.append((np.arange(self.rows), np.full(self.rows, column), index, np.ones(self.rows)))
+        self._tied.append((column, index))
 
     def add_hyper(self, index: np.ndarray) -> np.ndarray:
         self.hyper = np.concatenate([self.hyper, index.ravel()])
@@ -138,11 +138,18 @@ class Side:
     @cached_property
     def entries(self) -> tuple[np.ndarray, ...]:
         """The fixed linear map: table row, table column, place in x and coefficient of each entry."""
-        return tuple(map(np.concatenate, zip((NO_INDEX,) * 3 + (np.empty(0),), *self._shared, strict=True)))
+        parts = [(NO_INDEX, NO_INDEX, NO_INDEX, np.empty(0))]
+        for column, design, index in self._linear:
+            rows, terms = np.nonzero(design)
+            parts.append((rows, np.full(len(rows), column), index[terms], design[rows, terms]))
+        for column, index in self._tied:
+            parts.append((np.arange(self.rows), np.full(self.rows, column), index, np.ones(self.rows)))
+        return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
     @cached_property
-    def _flat_cells(self) -> np.ndarray:
-        return self.entries[0] * self.width + self.entries[1]
+    def _local_span(self) -> np.ndarray | slice:
+        columns = self.local_columns
+        return slice(columns[0], columns[-1] + 1) if len(columns) and np.ptp(columns) < len(columns) else columns
 
     @cached_property
     def components(self) -> list[Component]:
@@ -154,7 +161,15 @@ class Side:
 
     @cached_property
     def shared_index(self) -> np.ndarray:
-        return np.unique(np.concatenate([self.entries[2], *(part.index.ravel() for part in self.components)]))
+        return np.unique(
+            np.concatenate(
+                [
+                    NO_INDEX,
+                    *(each[-1] for each in (*self._linear, *self._tied)),
+                    *(part.index.ravel() for part in self.components),
+                ]
+            )
+        )
 
     @cached_property
     def index(self) -> np.ndarray:
@@ -165,10 +180,12 @@ class Side:
         """The table without its random components."""
         if len(self._local) == self.width:
             return x.take(self.local_index)
-        _, _, index, coefficients = self.entries
-        table = np.bincount(self._flat_cells, coefficients * x[index], self.rows * self.width).astype(float, copy=False)
-        table = table.reshape(self.rows, self.width)
-        table[:, self.local_columns] = x.take(self.local_index)
+        table = np.zeros((self.rows, self.width))
+        table[:, self._local_span] = x.take(self.local_index)
+        for column, design, index in self._linear:
+            table[:, column] += design @ x[index]
+        for column, index in self._tied:
+            table[:, column] += x[index]
         return table
 
     def table(self, x: np.ndarray) -> np.ndarray:
@@ -182,7 +199,8 @@ class Side:
         if len(self._local) == self.width:
             gradient[self.local_index] = slope
             return
-        gradient[self.local_index] = slope[:, self.local_columns]
-        _, _, index, coefficients = self.entries
-        if len(index):
-            gradient += np.bincount(index, coefficients * slope.take(self._flat_cells), len(gradient))
+        gradient[self.local_index] = slope[:, self._local_span]
+        for column, design, index in self._linear:
+            gradient[index] += slope[:, column] @ design
+        for column, index in self._tied:
+            np.add.at(gradient, index, slope[:, column])

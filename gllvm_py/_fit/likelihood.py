@@ -1,5 +1,6 @@
 """The sum over cells, a tile at a time, so that memory stays near the size of the responses."""
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import NamedTuple
 
@@ -41,7 +42,7 @@ def spans(total: int, most: int) -> list[slice]:
 class Normaliser:
     """The terms of one family that hold parameters but no predictor, over its distinct positive responses."""
 
-    def __init__(self, function, y: np.ndarray, columns: np.ndarray) -> None:  # type: ignore[no-untyped-def]
+    def __init__(self, function: Callable, y: np.ndarray, columns: np.ndarray) -> None:
         self.function = function
         parts = []
         for span in spans(len(columns), 64 * TILE_CELLS // y.shape[1]):
@@ -90,8 +91,8 @@ class Likelihood:
     @cached_property
     def _normalisers(self) -> list[Normaliser]:
         columns = np.arange(len(self.y))
-        members = [member for member in self.problem.community.members if member.family.normaliser is not None]
-        return [Normaliser(member.family.normaliser, self.problem.y, columns[member.columns]) for member in members]
+        functions = [(member.family.normaliser, columns[member.columns]) for member in self.problem.community.members]
+        return [Normaliser(function, self.problem.y, own) for function, own in functions if function is not None]
 
     @cached_property
     def _constant(self) -> float:
@@ -145,7 +146,7 @@ class Likelihood:
         if len(self.tiles) == 1:
             value, *sums = work(self.tiles[0])
         else:
-            value, sums = 0.0, None
+            value, sums = 0.0, []
             for tile, (part, *slopes) in zip(self.tiles, ordered_map(work, self.tiles, self.threads), strict=True):
                 sums = sums or [np.zeros((self.y.shape[k < 2], each.shape[1])) for k, each in enumerate(slopes)]
                 value += part

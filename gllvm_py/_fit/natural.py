@@ -17,16 +17,16 @@ class NaturalParameters:
 
     def __call__(self, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The values, and the slope of each in its own raw value."""
-        values, slopes = np.zeros(raw.shape), np.zeros(raw.shape)
+        values, slopes = np.zeros((2, *raw.shape))
         for place, columns, transform in self.parts:
-            values[columns, place], slopes[columns, place] = transform.natural(raw[columns, place])
+            values[..., columns, place], slopes[..., columns, place] = transform.natural(raw[..., columns, place])
             if transform.cumulative:
-                values[columns, place] += values[columns, place - 1]
+                values[..., columns, place] += values[..., columns, place - 1]
         return values, slopes
 
     def raw_slope(self, slopes: np.ndarray, d_values: np.ndarray) -> np.ndarray:
         totals = d_values.copy()
         for place, columns, transform in reversed(self.parts):
             if transform.cumulative:
-                totals[columns, place - 1] += totals[columns, place]
+                totals[..., columns, place - 1] += totals[..., columns, place]
         return totals * slopes

@@ -54,7 +54,10 @@ def outside(x: np.ndarray) -> Point:
 
 
 class Objective:
-    """QVA, VA or EVA. A `coarse` one integrates quadratic axes with few nodes, to find its way cheaply."""
+    """QVA, VA or EVA ("LA" is EVA with the exact second derivative in every family).
+
+    A `coarse` one integrates quadratic axes with few nodes, to find its way cheaply.
+    """
 
     def __init__(self, problem: Problem, method: str, penalty: Penalty, threads: int, coarse: bool = False) -> None:
         self.problem, self.method = problem, method
@@ -104,16 +107,16 @@ class Objective:
     ) -> tuple[float, np.ndarray]:
         """The value without the fields' covariances; the gradient has them if `spreads` gives each (W, posterior)."""
         value, gradient, sides = cells.value, np.zeros(len(x)), self.problem.sides
-        for side, pulled in zip(sides, cells.pulled, strict=True):
-            side.add_slope(pulled.table, gradient)
-        if cells.pulled[0].scales is not None and self.problem.axes.scales is not None:
+        for own, pulled in zip(sides, cells.pulled, strict=True):
+            own.add_slope(pulled.table, gradient)
+        if cells.scales is not None and self.problem.axes.scales is not None:
             self.problem.axes.scales.add_slope(x, cells.pulled[0].scales, gradient)
         for place, (side, each) in enumerate(loaded):
             u, d_slots = x[each.field.index], cells.pulled[side].table[:, sides[side].first_slot + each.field.slots]
             pull = each.pull(u)
             value -= 0.5 * u @ pull
             gradient[each.field.index] = each.slope(d_slots) - pull
-            each.add_hyper_slopes(gradient, (u, d_slots), spreads and spreads[place])
+            each.add_hyper_slopes(gradient, (u, d_slots), spreads[place] if spreads else None)
         return value, gradient
 
     def shared_covariances(self, parts: list[tuple[int, np.ndarray, np.ndarray]]) -> Pair:
@@ -160,7 +163,7 @@ class Objective:
                 best, aims = trial, targets(trial[1])
                 if not sum(map(_gain, best[2], best[3], aims)) > slack:
                     break
-            elif (share := share / 2) < 0.05:
+            elif best is None or (share := share / 2) < 0.05:
                 break
             weights = [old + share * (aim - old) for old, aim in zip(best[3], aims, strict=True)]
         if best is None:

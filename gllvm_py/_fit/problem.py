@@ -10,6 +10,7 @@ from gllvm_py._fit.natural import NaturalParameters
 from gllvm_py._fit.working import Working
 from gllvm_py._linalg.packed import packed_size
 from gllvm_py.families import Community
+from gllvm_py.families.parameters import NON_NEGATIVE
 
 
 @dataclass(frozen=True)
@@ -87,7 +88,7 @@ class Axes:
 
 @dataclass(frozen=True)
 class Alias:
-    """Row effects that species' own coefficients could carry: `directions` of the one equal `coefficients` of the other.
+    """Row effects that species' own coefficients could carry: `directions` of one equal `coefficients` of the other.
 
     `projector` measures how much of each direction the row effects hold, which is kept at zero. They can
     also carry the mean loading on `axes`, which is kept at zero too.
@@ -155,6 +156,13 @@ class Problem:
     def own_index(self) -> np.ndarray:
         """Species by own columns."""
         return self.species.local_index[:, np.searchsorted(self.species.local_columns, self.own_columns)]
+
+    @cached_property
+    def may_be_zero(self) -> np.ndarray:
+        """The places of the families' parameters whose boundary is at zero."""
+        index = self.species.fixed_table(np.arange(len(self.start), dtype=float))[:, self.shape.first_family_column :]
+        found = [index[columns, place] for place, columns, transform in self.natural.parts if transform is NON_NEGATIVE]
+        return np.concatenate([NO_INDEX, *found]).astype(np.intp)
 
     @cached_property
     def has_random_effects(self) -> bool:

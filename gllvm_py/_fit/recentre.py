@@ -88,8 +88,8 @@ def _rescale_components(objective: Objective, point: Point, x: np.ndarray) -> No
             if part.column_scales is not None:
                 pooled.setdefault(id(part.column_scales), []).append((part, square))
     for sharing in pooled.values():
-        parts, squares = zip(*sharing, strict=True)
-        sizes = np.sqrt(np.average(squares, axis=0, weights=[len(part.index) for part in parts]))
+        parts, own_squares = zip(*sharing, strict=True)
+        sizes = np.sqrt(np.average(own_squares, axis=0, weights=[len(part.index) for part in parts]))
         for part in parts:
             x[part.index] /= sizes
         for index, size in zip(parts[0].column_scales, sizes, strict=True):
@@ -120,7 +120,7 @@ def _whiten_residuals(problem: Problem, x: np.ndarray) -> None:
     """Give the residuals a unit second moment. `mix` takes old residuals to new ones."""
     shape, axes = problem.shape, problem.axes
     d, c, residuals = shape.local_axes, shape.concurrent, x[axes.residuals]
-    covariances = unpack(gaussian_moments(np.hstack([residuals, x[axes.roots]]), d)[0], d)
+    covariances = unpack(gaussian_moments(np.hstack([residuals, x[axes.roots]]), np.ones(d), None, False)[1], d)
     moment = residuals.T @ residuals / len(residuals) + covariances.mean(axis=0)
     if shape.quadratic:
         moment = np.diag(moment.diagonal())

@@ -18,11 +18,12 @@ PRELIMINARY_TOLERANCE = 1.0
 COARSE_TOLERANCE = 0.03
 MOST_PRELIMINARY_STEPS = 100
 AGREEMENT = 0.05
-PATIENCE = 5  # a start is given up if this many rounds like its last would not bring it to the best
+# A start is given up if this many rounds like its last would not bring it to the best. Climbs cross long plateaus.
+PATIENCE = 30
 MOST_SCREENING_STEPS = 300
 WORTHWHILE, FAR_APART = 0.5, 50.0  # differences between optima
 LARGE_WORK, WORK_PER_LEVEL = 300_000, 50  # in cells
-MOST_STARTS = 30
+MOST_STARTS = 24
 FAR_LOADING = 12.0
 
 
@@ -65,8 +66,11 @@ def make_objective(problem: Problem, method: str, penalty: Penalty, threads: int
 
 
 class Search:
-    def __init__(self, problem: Problem, settings: Settings, on_round: Callable[[float], None]) -> None:
-        self.problem, self.settings, self.on_round = problem, settings, on_round
+    """`on_round` is told the number of the current start and the best objective so far."""
+
+    def __init__(self, problem: Problem, settings: Settings, on_round: Callable[[int, float], None]) -> None:
+        self.problem, self.settings = problem, settings
+        self.on_round = lambda value: on_round(len(self.values) + 1, max([value, *self.values]))
         self.objective = make_objective(problem, settings.method, settings.penalty, settings.threads)
         self.guide = None
         if settings.method in ("EVA", "LA") and (problem.shape.random_axes or problem.species.groups):
@@ -93,7 +97,19 @@ class Search:
         if not single and max(self.values) > -np.inf:
             self._finish(self.best)
         self._pull_back(self.best)
+        self._settle_on_zero(self.best)
         return self._solution(self.best)
+
+    def _settle_on_zero(self, best: Ascent) -> None:
+        """Where the objective is nearly flat in a dispersion, a climb stops just short of its boundary."""
+        point, index = best.point, self.problem.may_be_zero
+        for reach in (0.05, 0.01) if point.cells is not None else ():
+            if (near := (np.abs(point.x[index]) < reach) & (np.abs(point.x[index]) > 5e-4)).any():
+                x = point.x.copy()
+                x[index[near]] = 0
+                if (trial := self.objective(x, point)).value > point.value - 1e-8:
+                    best.point = trial
+                    return
 
     def _pull_back(self, best: Ascent) -> None:
         """Under LA a species with huge loadings has several maxima of its own, and a climb may overshoot the best."""
@@ -133,6 +149,7 @@ class Search:
                 if sum(value > max(self.values) - AGREEMENT for value in self.values) < 2:
                     yield starts.jolted(self.best.point.x)
             yield starts.random()
+            yield starts.random()
 
     def _climb(self, x: np.ndarray, tolerance: float, exact: bool) -> None:
         first = self.objective.variational if self.guide is None else self.guide
@@ -171,10 +188,10 @@ class Search:
         if (lags < AGREEMENT).all():
             return len(values) >= (2 if work > LARGE_WORK else 6 if self.starts.has_rivals else 3)
         optima = 1 + (np.diff(np.sort(lags)) > AGREEMENT + 0.1 * np.sort(lags)[1:]).sum()
-        most = 22 if optima > 3 and np.quantile(lags, 0.6) > FAR_APART else 0
+        most = 16 if optima > 3 and np.quantile(lags, 0.6) > FAR_APART else 0
         without_gain = len(values) - 1 - np.argmax(lags < WORTHWHILE)
         patience = 2 if work > LARGE_WORK else 5 if work > LARGE_WORK / 10 else most or min(3 + 2 * optima, 10)
-        return without_gain >= patience or len(values) >= (4 if work > LARGE_WORK else MOST_STARTS)
+        return bool(without_gain >= patience) or len(values) >= (4 if work > LARGE_WORK else MOST_STARTS)
 
     def _solution(self, ascent: Ascent) -> Solution:
         point, failure = ascent.point, ""

@@ -48,7 +48,7 @@ class Starts:
     @cached_property
     def _canonical_places(self) -> np.ndarray:
         """Each species' rank by figures that ignore the order of the table."""
-        y = np.nan_to_num(self.problem.y)
+        y = np.nan_to_num(self.problem.y) if np.isnan(self.problem.y.sum()) else self.problem.y
         totals = y.sum(axis=0)
         keys = [np.float32(key) for key in (y @ totals**2, y @ totals, np.einsum("ij,ij->i", y, y))]
         return np.argsort(np.lexsort(keys))

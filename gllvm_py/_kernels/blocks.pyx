@@ -54,49 +54,70 @@ cdef inline void load_root(const double* packed, Py_ssize_t d, double* root) noe
             root[at(a, b)] = packed[at(a, b)] * scale
 
 
-def gaussian_moments(const double[:, ::1] table, Py_ssize_t d):
-    """Packed covariances of Gaussians, and the sum of their divergences from the standard normal.
+def gaussian_moments(const double[:, ::1] table, const double[::1] scales, shared, bint joint):
+    """The means and packed covariances of slots that gain scales * u, and u's divergence from the standard normal.
 
-    A row starts with the mean and then holds a packed Cholesky factor: the log of its diagonal, and each
-    column's other entries relative to that diagonal.
+    A row holds u's mean; its packed Cholesky factor, as the log of the diagonal and each column's other entries
+    relative to that diagonal; and then, if there are any, the slots' other means. `shared` is their other covariance,
+    or None. If `joint`, that has u's in it already, and the Cholesky factor is ignored.
     """
-    cdef Py_ssize_t n = table.shape[0], i, a, b, k
-    result = np.empty((n, d * (d + 1) // 2))
-    cdef double[:, ::1] covariance = result
-    cdef double[::1] root = np.empty(d * (d + 1) // 2)
-    cdef double divergence = 0, entry
+    cdef Py_ssize_t n = table.shape[0], d = scales.shape[0], size = d * (d + 1) // 2, i, a, b, k
+    cdef Py_ssize_t others = table.shape[1] - d - size
+    means = np.zeros((n, max(d, others)))
+    covariances = np.zeros((n, size)) if shared is None else shared.copy()
+    cdef double[:, ::1] mean = means, covariance = covariances
+    cdef double[::1] root = np.empty(size)
+    cdef double divergence = 0, entry = 0
     with nogil:
         for i in range(n):
+            for a in range(others):
+                mean[i, a] = table[i, d + size + a]
+            for a in range(d):
+                mean[i, a] += scales[a] * table[i, a]
+                divergence += 0.5 * table[i, a] * table[i, a]
+            if joint:
+                continue
             load_root(&table[i, d], d, &root[0])
             for a in range(d):
                 for b in range(a + 1):
                     entry = 0
                     for k in range(b + 1):
                         entry += root[at(a, k)] * root[at(b, k)]
-                    covariance[i, at(a, b)] = entry
-                divergence += 0.5 * (entry + table[i, a] * table[i, a] - 1.0) - table[i, d + at(a, a)]
-    return result, divergence
+                    covariance[i, at(a, b)] += entry * scales[a] * scales[b]
+                divergence += 0.5 * (entry - 1.0) - table[i, d + at(a, a)]
+    return means, covariances, divergence
 
 
-def gaussian_slopes(const double[:, ::1] table, const double[:, :] d_mean, const double[:, :] d_covariance,
-                    double[:, ::1] out):
-    """Carry slopes in the moments back to the rows of `gaussian_moments`, less the divergence's own slope."""
-    cdef Py_ssize_t n = table.shape[0], d = d_mean.shape[1], i, a, b, k
-    cdef double[::1] root = np.empty(d * (d + 1) // 2)
-    cdef double slope, d_log_scale
+def gaussian_slopes(const double[:, ::1] table, const double[::1] scales, const double[:, :] d_mean,
+                    const double[:, :] d_covariance, bint joint):
+    """Carry slopes back through `gaussian_moments`, to the table and the scales, less the divergence's own slope."""
+    cdef Py_ssize_t n = table.shape[0], d = scales.shape[0], size = d * (d + 1) // 2, i, a, b, k
+    by_table, by_scales = np.zeros((n, table.shape[1])), np.zeros(d)
+    cdef double[:, ::1] out = by_table
+    cdef double[::1] d_scales = by_scales, root = np.empty(size)
+    cdef double slope, d_log_diagonal
     with nogil:
         for i in range(n):
+            for a in range(table.shape[1] - d - size):
+                out[i, d + size + a] = d_mean[i, a]
+            for a in range(d):
+                out[i, a] = scales[a] * d_mean[i, a] - table[i, a]
+                d_scales[a] += d_mean[i, a] * table[i, a]
+            if joint:
+                continue
             load_root(&table[i, d], d, &root[0])
             for k in range(d):
-                out[i, k] = d_mean[i, k] - table[i, k]
-                d_log_scale = 1.0
+                d_log_diagonal = 1.0
                 for a in range(k, d):
-                    slope = (d_covariance[i, at(a, a)] - 1.0) * root[at(a, k)]
+                    slope = d_covariance[i, at(a, a)] * scales[a] * root[at(a, k)]
                     for b in range(k, d):
-                        slope += d_covariance[i, at(max(a, b), min(a, b))] * root[at(b, k)]
+                        slope += d_covariance[i, at(max(a, b), min(a, b))] * scales[b] * root[at(b, k)]
+                    d_scales[a] += slope * root[at(a, k)]
+                    slope = slope * scales[a] - root[at(a, k)]
                     out[i, d + at(a, k)] = slope * root[at(k, k)]
-                    d_log_scale += slope * root[at(a, k)]
-                out[i, d + at(k, k)] = d_log_scale
+                    d_log_diagonal += slope * root[at(a, k)]
+                out[i, d + at(k, k)] = d_log_diagonal
+    return by_table, by_scales
 
 
 cdef bint cholesky(const double[:, :, :] blocks, Py_ssize_t i, double ridge, double* root) noexcept nogil:

@@ -15,6 +15,7 @@ include "normalisers.pxi"
 
 # Curvature is a central difference of the analytic slope; this step leaves a relative error near 1e-7.
 cdef double TAYLOR_STEP = 1e-3
+cdef double CUT_WIDTH = 0.02
 cdef double LEAST_VARIANCE = 1e-12
 
 
@@ -82,28 +83,42 @@ cdef void quadrature(Run* run, Nodes nodes) noexcept nogil:
         run.expected.d_variance[i] /= sd[i]
 
 
-cdef void taylor(Run* run) noexcept nogil:
-    """f(mean) + variance f''(mean) / 2."""
+cdef void taylor(Run* run, bint concave) noexcept nogil:
+    """f(mean) + variance f''(mean) / 2, into run.point. If `concave`, a positive f'' is smoothly cut to zero."""
     cdef int i, k, side
-    cdef double centre, second, first
+    cdef double second, size
     cdef double weight[RUN]
     start_sum(run)
-    for side in range(-1, 2):
-        centre = 1.0 if side == 0 else 0.0
-        first = side / (4.0 * TAYLOR_STEP)
-        second = (0.5 - 1.5 * centre) / (TAYLOR_STEP * TAYLOR_STEP)
+    for side in range(-1, 2, 2):
         for i in range(run.n):
             run.eta[i] = run.mean[i] + side * TAYLOR_STEP
         log_density_with_inflation(run)
         for i in range(run.n):
-            weight[i] = centre + second * run.variance[i]
-            run.expected.value[i] += centre * run.point.value[i] + first * run.variance[i] * run.point.d_mean[i]
-            run.expected.d_mean[i] += weight[i] * run.point.d_mean[i]
-            run.expected.d_variance[i] += first * run.point.d_mean[i]
+            run.expected.d_mean[i] += run.point.d_mean[i]
+            run.expected.d_variance[i] += (side / (2.0 * TAYLOR_STEP)) * run.point.d_mean[i]
         for k in range(SLOTS):
             if uses_slot(run, k):
                 for i in range(run.n):
-                    run.expected.d_parameter[k][i] += weight[i] * run.point.d_parameter[k][i]
+                    run.expected.d_parameter[k][i] += run.point.d_parameter[k][i]
+    memcpy(run.eta, run.mean, run.n * sizeof(double))
+    log_density_with_inflation(run)
+    for i in range(run.n):
+        weight[i] = run.variance[i] * (0.5 / (TAYLOR_STEP * TAYLOR_STEP))
+    if concave:
+        for i in range(run.n):
+            second = run.expected.d_variance[i]
+            size = sqrt(second * second + CUT_WIDTH * CUT_WIDTH)
+            run.expected.d_variance[i] = 0.5 * (second - size)
+            weight[i] *= 0.5 * (1.0 - second / size)
+    for i in range(run.n):
+        run.point.d_variance[i] = 0.5 * run.expected.d_variance[i]
+        run.point.value[i] += run.variance[i] * run.point.d_variance[i]
+        run.point.d_mean[i] += weight[i] * (run.expected.d_mean[i] - 2.0 * run.point.d_mean[i])
+    for k in range(SLOTS):
+        if uses_slot(run, k):
+            for i in range(run.n):
+                run.point.d_parameter[k][i] += weight[i] * (
+                    run.expected.d_parameter[k][i] - 2.0 * run.point.d_parameter[k][i])
 
 
 cdef Terms* expectation(Run* run, int rule, Nodes nodes) noexcept nogil:
@@ -111,10 +126,9 @@ cdef Terms* expectation(Run* run, int rule, Nodes nodes) noexcept nogil:
     if rule == QUADRATURE:
         quadrature(run, nodes)
         return &run.expected
-    if rule == TAYLOR:
-        taylor(run)
-        return &run.expected
-    if rule == CLOSED_FORM:
+    if rule == TAYLOR or rule == CONCAVE_TAYLOR:
+        taylor(run, rule == CONCAVE_TAYLOR)
+    elif rule == CLOSED_FORM:
         closed_form(run)
         if uses_slot(run, 2):
             inflate(run)

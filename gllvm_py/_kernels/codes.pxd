@@ -22,6 +22,7 @@ cpdef enum Rule:
     PLUG_IN
     CLOSED_FORM
     TAYLOR
+    CONCAVE_TAYLOR
     QUADRATURE
 
 cpdef enum Cells:

@@ -1,7 +1,7 @@
 """Arrow-shaped systems: a small block for each row of a table, tied together by shared parameters."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from scipy import sparse
@@ -11,7 +11,7 @@ from gllvm_py._kernels.blocks import inverse_roots, multiply
 from gllvm_py._linalg.sparse_cholesky import symmetric_lu
 
 DENSE_UP_TO = 400
-Matrix = np.ndarray | sparse.sparray
+Matrix: TypeAlias = np.ndarray | sparse.sparray
 
 
 def block_diagonal(blocks: np.ndarray) -> sparse.csr_array:

@@ -1,5 +1,7 @@
 """Repeated Cholesky factorisations of symmetric matrices with one pattern."""
 
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
@@ -8,7 +10,7 @@ from gllvm_py._kernels.supernodal import Panels
 DENSE_UP_TO = 48
 
 
-def symmetric_lu(matrix: sparse.sparray):  # type: ignore[no-untyped-def]
+def symmetric_lu(matrix: sparse.sparray) -> Any:
     """SuperLU's factors with a minimum-degree order and no pivoting."""
     from scipy.sparse.linalg import splu
 

@@ -38,13 +38,13 @@ class Memory:
             self.pairs.append((step, fall, 1 / curvature))
 
     def direction(self, gradient: np.ndarray, solve: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        rest, shares = gradient.copy(), []
+        rest, size, shares = gradient.copy(), len(gradient), []
         for step, fall, inverse in reversed(self.pairs):
             shares.append(inverse * ddot(step, rest))
-            daxpy(fall, rest, a=-shares[-1])
+            daxpy(fall, rest, size, -shares[-1])
         direction = solve(rest)
         for step, fall, inverse in self.pairs:
-            daxpy(step, direction, a=shares.pop() - inverse * ddot(fall, direction))
+            daxpy(step, direction, size, shares.pop() - inverse * ddot(fall, direction))
         return direction
 
 

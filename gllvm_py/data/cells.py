@@ -13,8 +13,8 @@ _TRUTH = {"true": 1.0, "false": 0.0}
 
 
 def read_cells(frame: pd.DataFrame, argument: str) -> tuple[np.ndarray, dict[Any, list[Any]]]:
-    """Return a fresh C-ordered array with NaN for blanks, and the classes of each ordered categorical column."""
-    values = np.empty(frame.shape)
+    """Return a fresh Fortran-ordered array with NaN for blanks, and the classes of each ordered categorical column."""
+    values = np.empty(frame.shape, order="F")  # the fit reads a species at a time
     classes: dict[Any, list[Any]] = {}
     if all(isinstance(dtype, np.dtype) and dtype.kind in "iufb" for dtype in set(frame.dtypes.tolist())):
         step = max(1, _CHUNK_CELLS // max(1, frame.shape[1]))

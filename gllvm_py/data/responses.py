@@ -21,7 +21,7 @@ class Responses:
     Attributes
     ----------
     values : ndarray
-        Sites by species, C-ordered, NaN where missing. It shares no memory with the caller's table.
+        Sites by species, Fortran-ordered, NaN where missing. It shares no memory with the caller's table.
     sites, species : Index
     has_site_labels, has_species_labels : bool
         False where the labels only count positions.
@@ -53,7 +53,7 @@ class Responses:
         kept = self.species[columns]
         return replace(
             self,
-            values=self.values[np.ix_(rows, columns)],
+            values=self.values.T[np.ix_(columns, rows)].T,
             sites=self.sites if sites is None else self.sites[rows],
             species=kept,
             classes={name: labels for name, labels in self.classes.items() if name in kept},
@@ -104,7 +104,7 @@ def check_blanks(blanks: str | None) -> None:
 
 
 def _from_sparse(y: Any, argument: str) -> Responses:
-    values = y.astype(float, copy=False).toarray(order="C")
+    values = y.astype(float, copy=False).toarray(order="F")
     return Responses(values, pd.RangeIndex(len(values)), numbered("sp", y.shape[1]), False, False, {}, argument, True)
 
 

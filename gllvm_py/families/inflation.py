@@ -29,6 +29,9 @@ class Inflated(Family):
 
     def pieces(self, method: str, column: int) -> list[Piece]:
         piece = super().pieces(method, column)[0]._replace(first_odds=self.plain_parameters, odds_count=self.masses)
+        if method == "EVA":
+            # A mixture's log-density curves upwards between its parts, where EVA would gain without end from variance.
+            return [piece._replace(rule=Rule.CONCAVE_TAYLOR)]
         if method == "QVA" and self.exact:
             # Only at zero does the mixture spoil the closed form.
             return [piece._replace(cells=Cells.POSITIVES), piece._replace(cells=Cells.ZEROS, rule=Rule.QUADRATURE)]

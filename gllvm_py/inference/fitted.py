@@ -5,8 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
+from gllvm_py._fit.covariance import Covariance
 from gllvm_py._fit.curvature import Curvature
-from gllvm_py._fit.information import Covariance, Information
+from gllvm_py._fit.information import Information
 from gllvm_py._fit.search import Solution, make_objective
 from gllvm_py._runtime import serial_blas
 from gllvm_py.exceptions import GllvmError
@@ -102,7 +103,6 @@ class Fitted:
         covariance = self.covariance
         with serial_blas():
             deviations = covariance.draw((count + 1) // 2, np.random.default_rng(seed)).T
-        deviations[:, self.problem.held] = 0
         deviations[:, self.problem.own_index] = self.separation.without_runaway(deviations[:, self.problem.own_index])
         return self.x + np.concatenate([deviations, -deviations])[:count]
 

@@ -153,7 +153,8 @@ def _label(value: Any) -> str:
 def _cell(value: Any) -> str:
     if _is_missing(value) or not isinstance(value, float | np.floating):
         return _label(value)
-    return f"{value:.3f}" if value == 0 or 1e-3 <= abs(float(value)) < 1e9 else f"{value:.1e}"
+    size = abs(float(value))
+    return f"{value:.3f}" if size == 0 or 0.1 <= size < 1e9 else f"{value:#.3g}"
 
 
 def _column(name: Any, values: pd.Series) -> list[str]:

@@ -28,7 +28,7 @@ def csv(text, **options):
 def test_every_container_gives_the_same_private_array(y):
     values = pickle.loads(pickle.dumps(read_responses(y))).values
     assert_array_equal(values, Y)
-    assert values.dtype == float and values.flags.c_contiguous
+    assert values.dtype == float and values.flags.f_contiguous
     read_responses(y).values[:] = 9
     assert_array_equal(read_responses(y).values, Y)
 

@@ -6,8 +6,9 @@ import zoo
 from scipy import sparse
 
 from gllvm_py import gllvm
+from gllvm_py._fit.covariance import Covariance
 from gllvm_py._fit.curvature import Curvature
-from gllvm_py._fit.information import Covariance, Information
+from gllvm_py._fit.information import Information
 from gllvm_py._fit.search import make_objective
 from gllvm_py.exceptions import InputError
 
@@ -89,3 +90,9 @@ def test_draws_have_the_covariance(term, sizes):
     draws = fitted.covariance.draw(6000, np.random.default_rng(0))
     sds = np.sqrt(expected.diagonal()) + 1e-6
     assert np.abs((np.cov(draws) - expected) / np.outer(sds, sds)).max() < 0.1
+
+
+def test_a_held_parameter_adds_no_variance():
+    """Later cut-offs are sums that start from the first, which is held at zero."""
+    fit = gllvm(zoo.community("ordinal", sites=400)[0], family="ordinal", zeta_struc="common", num_lv=0)
+    assert (fit.bse["zeta"] < 0.1).all()
