@@ -3,6 +3,8 @@
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -13,7 +15,7 @@ from gllvm_py._fit.likelihood import spans
 from gllvm_py.data.join import match_labels, species_of
 from gllvm_py.data.labels import is_default, listing
 from gllvm_py.exceptions import DataWarning, InputError
-from gllvm_py.families import Family, Ordinal
+from gllvm_py.families import Community, Family, Ordinal
 from gllvm_py.families.community import take_columns
 from gllvm_py.inference.density import CellDensity, species_sums
 from gllvm_py.inference.fitted import Fitted
@@ -170,7 +172,8 @@ class Prediction:
         effects, families = self.model.terms.community, self.community.families
         if effects is None or effects.traits is None:
             raise InputError("New species are predicted from their traits, and this model has no fourth corner.")
-        if len(families) > 1 or not families[0].alike or self.fitted.problem.shape.quadratic or self.given is not None:
+        plain = len(families) == 1 and families[0].predictors == 1 and not isinstance(families[0], Ordinal)
+        if not plain or self.fitted.problem.shape.quadratic or self.given is not None:
             raise InputError("New species need one family other than ordinal or betaH, linear axes, and no given=.")
         for name, cells in (("offset", self.offset), ("Ntrials", self.trials)):
             if np.ptp(cells, axis=1).any():
@@ -278,12 +281,23 @@ class Prediction:
 
     def average(self, layers: Layers, theta: np.ndarray, trials: np.ndarray) -> np.ndarray:
         """The request's type of prediction, averaged over the layers."""
-        total, family = np.asarray(sum(w * self._value(eta, theta, trials) for w, eta in layers)), self._ordinal
+        family, log_links = self._ordinal, all(each.link_name == "log" for each in self.community.families)
+        if self.request.type in ("presence", "richness") and log_links and self.traits is None:
+            total = self._chance_above_zero(layers, theta)
+        else:
+            total = np.asarray(sum(weight * self._value(eta, theta, trials) for weight, eta in layers))
         if self.request.type == "richness":
             return total.sum(axis=1, keepdims=True)
         if self.request.type == "class" and family:
             return family.all_classes[total.reshape(len(total), -1, len(family.all_classes)).argmax(axis=2)]
         return total
+
+    def _chance_above_zero(self, layers: Layers, theta: np.ndarray) -> np.ndarray:
+        """The cell kernel's density at zero is many times faster than the families' distribution functions."""
+        first = next(layers)
+        zeros = CellDensity(self.community, np.zeros(first[1].shape), np.ones((1, 1)), theta)
+        chances = (w * -np.expm1(zeros.varying(np.clip(eta, -200, 200))) for w, eta in chain([first], layers))
+        return np.clip(sum(chances), 0, 1)
 
     @property
     def _ordinal(self) -> Ordinal | None:
@@ -295,7 +309,15 @@ class Prediction:
             return eta
         if family := self._ordinal:
             return family.class_probabilities(eta, theta).transpose(1, 2, 0).reshape(len(eta), -1)
-        return self.community.apply("mean" if self.request.type == "response" else "presence", eta, theta, trials)
+        return self._predicted.apply("mean" if self.request.type == "response" else "presence", eta, theta, trials)
+
+    @cached_property
+    def _predicted(self) -> Community:
+        """Families may hold facts about each fitted species, so new species get an ordinary one of their own."""
+        if self.traits is None:
+            return self.community
+        family, count = self.community.families[0], len(self.traits)
+        return Community([type(family)] * count, np.full((1, count), 0.5), self.trials[:1], family.options)
 
     def labelled(self, values: np.ndarray) -> pd.DataFrame | pd.Series:
         frame = pd.DataFrame(values, self.sites, self.columns, copy=False)

@@ -144,6 +144,16 @@ def test_new_species_follow_their_traits():
     np.testing.assert_allclose(fit.predict(fit.X, TR=traits), np.exp(new + intercepts.var() / 2))
 
 
+@pytest.mark.parametrize("key", ["poisson", "negative.binomial", "negative.binomial1", "ZIP", "ZINB", "tweedie"])
+def test_presence_is_the_chance_of_no_zero(key):
+    fit = fitted(key, "glm")
+    X, inner = fit.X.assign(a=np.linspace(-30, 30, 48)), fit._fitted
+    expected = inner.model.community.apply(
+        "presence", fit.predict(X, type="link").to_numpy(), inner.theta, np.ones((1, 1))
+    )
+    np.testing.assert_allclose(fit.predict(X, type="presence"), expected, atol=1e-6)
+
+
 def test_offsets():
     fit = fitted(term="offset")
     with pytest.raises(InputError, match="offset"):
