@@ -119,10 +119,22 @@ class HurdleBeta(Beta):
 class OrderedBeta(Beta):
     """P(y = 0) = F(zeta_0 - eta), P(y = 1) = F(eta - zeta_1), and beta with mean F(eta) between.
 
-    A cut-off that no response passes has no finite estimate, and is held far out.
+    A cut-off that no response passes has no finite estimate, and is held far out. A species with only zeros and
+    ones is `binary`: nothing would stop its lower cut-off from passing the upper, so the upper one serves as both.
     """
 
     name, has_bound, zero_is_absence, allows_one = "orderedBeta", True, True, True
+    alike = False
+
+    def __init__(self, y: np.ndarray, trials: np.ndarray, options: FamilyOptions) -> None:
+        super().__init__(y, trials, options)
+        self.binary = (np.count_nonzero((y > 0) & (y < 1), axis=0) == 0) & (not options.common_cutoffs)
+
+    @classmethod
+    def violations(cls, y: np.ndarray, trials: np.ndarray) -> Iterator[Violation]:
+        yield from super().violations(y, trials)
+        if not ((y > 0) & (y < 1)).any():
+            yield y == 1, "only zeros and ones, but family 'orderedBeta' is for cover", "Use 'binomial'."
 
     def parameters(self, y: np.ndarray, spread: np.ndarray) -> list[Parameter]:
         common, far = self.options.common_cutoffs, self.options.cutoffs[1]
@@ -136,19 +148,28 @@ class OrderedBeta(Beta):
         return [
             *super().parameters(y, spread),
             Parameter(
-                "zeta", UNBOUNDED, lower, "common" if common else "species", no_zeros, "0|cover", reported_range=None
+                "zeta",
+                UNBOUNDED,
+                lower,
+                "common" if common else "species",
+                no_zeros | self.binary,
+                "0|cover",
+                reported_range=None,
             ),
             Parameter("zeta", UNBOUNDED, upper, "common", not has_ones, "cover|1", reported_range=None),
         ]
 
     def pieces(self, method: str, column: int) -> list[Piece]:
         ends = Piece(Cells.ENDS, Density.COVER_CLASS, self.link.code, self.rule(method), 1, cutoff_count=2)
+        if self.binary[column]:
+            return [Piece(Cells.ALL_CELLS, Density.ORDINAL, self.link.code, self.rule(method), 2, cutoff_count=1)]
         interior = self._interior(method)
         rule = interior.rule if self.link_name == "logit" else ends.rule
         return [ends, ends._replace(cells=Cells.INTERIOR, rule=rule), interior]
 
     def _ends(self, eta: np.ndarray, theta: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.link.inverse(theta[:, 1] - eta), self.link.inverse(eta - theta[:, 2])
+        lower = np.where(self.binary, theta[:, 2], theta[:, 1])
+        return self.link.inverse(lower - eta), self.link.inverse(eta - theta[:, 2])
 
     def presence(self, eta: np.ndarray, theta: np.ndarray, trials: np.ndarray) -> np.ndarray:
         return 1 - self._ends(eta, theta)[0]

@@ -28,7 +28,7 @@ class Binomial(Bounded):
         )
         yield (
             y > trials,
-            "more successes than trials" if (trials > 1).any() else "a count, but the response is taken as 0 or 1",
+            "more successes than trials" if (trials != 1).any() else "a count, but the response is taken as 0 or 1",
             "Give the number of trials as Ntrials, pass y > 0 for presence-absence, or use a count family.",
         )
 

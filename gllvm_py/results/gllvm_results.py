@@ -164,8 +164,9 @@ class GLLVMResults(PlotResults):
         model = self._fitted.model
         families = ", ".join(each.name for each in model.community.families)
         size = "{} sites by {} species".format(*model.tables.responses.values.shape)
+        axes = "1 axis" if model.problem.shape.axes == 1 else f"{model.problem.shape.axes} axes"
         state = f"llf {self.llf:.2f}, df {self.df}, AIC {self.aic:.2f}" if self.converged else "FAILED"
-        return f"<gllvm fit: {families}, {model.problem.shape.axes} axes, {size}, {self.method}; {state}>"
+        return f"<gllvm fit: {families}, {axes}, {size}, {self.method}; {state}>"
 
 
 def from_saved(content: dict[str, Any]) -> GLLVMResults:

@@ -222,6 +222,8 @@ def _problem(options: Options, tables: Tables, community: Community, terms: Term
 
 def _check_size(options: Options, shape: Shape, terms: Terms, n: int, p: int) -> None:
     own = terms.slopes.covariates.shape[1]
+    if not shape.covariates:
+        raise InputError("formula leaves the species neither an intercept nor a covariate. Use '~ 1', or beta0com.")
     if own >= n:
         raise InputError(f"Each species would have {own} coefficients, but y has only {n} sites. Use fewer covariates.")
     levels = terms.ordination.levels if terms.ordination else None

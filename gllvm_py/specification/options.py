@@ -103,6 +103,8 @@ class Options:
             raise InputError(
                 f"Power must lie between 1.001 and 1.999, or be None to estimate it; it is {self.Power!r}."
             )
+        if not isinstance(self.link, str | None):
+            raise InputError(f"link must be one name, which serves every family that has a choice, not {self.link!r}.")
         self._check_formulas()
         self._check_ordination()
 

@@ -15,6 +15,10 @@ from gllvm_py.families import Community
 DEFAULT_LOADING_SD = 1.6
 
 
+def _is_sd_or_off(value: Any) -> bool:
+    return value is None or (isinstance(value, Real) and value is not True and 0 <= float(value) < np.inf)
+
+
 @dataclass(frozen=True)
 class PenaltyChoice:
     """Prior SDs. `loadings` may be "auto": the default scale, for bounded responses only."""
@@ -26,13 +30,13 @@ class PenaltyChoice:
     def read(cls, given: Any, method: str) -> "PenaltyChoice":
         parts = dict(given) if isinstance(given, Mapping) else {"loadings": given}
         loadings, slopes = parts.pop("loadings", "auto"), parts.pop("slopes", None)
-        sds = [sd for sd in ((None if loadings == "auto" else loadings), slopes) if sd not in (None, False)]
-        if parts or not all(isinstance(sd, Real) and sd is not True and 0 < sd < np.inf for sd in sds):  # type: ignore[operator]
+        automatic = isinstance(loadings, str) and loadings == "auto"
+        if parts or not (_is_sd_or_off(slopes) and (automatic or _is_sd_or_off(loadings))):
             raise InputError(
                 "penalty must be 'auto', None, a prior SD for the loadings, or a dict of SDs such as "
                 f"{{'loadings': 2, 'slopes': 2.5}}; it is {given!r}."
             )
-        return cls(None if loadings == "auto" and method != "QVA" else loadings or None, slopes or None)
+        return cls(None if automatic and method != "QVA" else loadings or None, slopes or None)
 
     def loading_sds(self, community: Community) -> np.ndarray:
         """For each column of the predictor; infinite where there is no prior."""

@@ -250,7 +250,7 @@ def _dispersion_groups(options: Options, responses: data.Responses) -> list[Any]
     names = list(parse_formula(given, argument="disp_formula").variables)
     if not names:
         return ["all"] * len(responses.species)
-    if options.TR is None or not set(names) <= set(options.TR.columns):
+    if not set(names) <= set(getattr(options.TR, "columns", ())):
         raise InputError(
             f"disp_formula={given!r} must name columns of TR. Or give a group for each species, as a list or Series."
         )

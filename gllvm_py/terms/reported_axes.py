@@ -1,5 +1,6 @@
 """The axes that users see: of unit variance, principal where the model leaves them free, ordered, and signed."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -274,7 +275,12 @@ class ReportedAxes:
         names, scales, sds = ordination.environment.names, ordination.scaling.scales, self.coefficient_sds()
         found = ordination.factor.correlations("corsLvXcoef", names, x)
         if self.random == "P":
-            return [ordination.factor.sds("sigmaLvXcoef", names, x, scales / sds[0]), *found]
+            own = ordination.factor.sds("sigmaLvXcoef", names, x, scales / sds[0])
+            # The first axis' share, which its angle sets, multiplies them all.
+            weights = ordination.axis_sds(x) * self.turn[self.shape.explained_axes, 0] ** 2 / sds[0] ** 2
+            index = np.hstack([own.index, np.tile(ordination.angles, (len(names), 1))])
+            by_angle = np.outer(own.values, ordination.axis_sds.jacobian(x) @ weights)
+            return [replace(own, index=index, slopes=np.hstack([own.slopes, by_angle])), *found]
         # Loadings carry the scale of an axis, so these SDs follow from its unit variance and have no error.
         fixed = SmallMap(NO_INDEX, lambda _: sds / scales[0])
         return [Estimates.mapped("sigmaLvXcoef", self.names[: len(sds)], x, fixed), *found]

@@ -52,7 +52,7 @@ def test_recovery(case):
 @pytest.mark.parametrize("method", ["EVA", "LA"])
 def test_other_methods_land_nearby(case, method, request):
     key, truth, _ = case
-    request.applymarker(pytest.mark.xfail(key == "ZNIB", reason="the expansion has no finite maximum at point masses"))
+    request.applymarker(pytest.mark.xfail((key, method) == ("ZNIB", "LA"), reason="upward curvature at point masses"))
     fit, other = (gllvm(**truth.arguments | {"num_lv": 1}, penalty=1.0, n_init=1, method=m) for m in ("QVA", method))
     assert other.converged, key
     assert other.llf == pytest.approx(fit.llf, abs=12)
@@ -91,6 +91,18 @@ def test_cover_without_ones_holds_the_upper_cutoff():
     full, open_ended = (gllvm(each, family="orderedBeta", num_lv=1) for each in (y, y.clip(upper=0.99)))
     assert full.params["zeta"]["", "cover|1"] == pytest.approx(2, abs=0.4)
     assert open_ended.converged and open_ended.df == full.df - 1
+
+
+@pytest.mark.parametrize("method", ["QVA", "VA", "LA"])
+def test_cover_that_is_all_or_nothing_has_a_bernoulli_likelihood(method):
+    y, X, *_ = zoo.community("orderedBeta", sites=80)
+    y["spa0"] = y["spa0"].round()
+    shared = {"X": X, "formula": "~ a", "num_lv": 0, "method": method}
+    whole, rest = (gllvm(each, family="orderedBeta", **shared) for each in (y, y.drop(columns="spa0")))
+    alone = gllvm(y[["spa0"]], family="binomial", **shared)
+    assert (whole.llf, whole.df) == (pytest.approx(rest.llf + alone.llf, abs=1e-3), rest.df + alone.df)
+    np.testing.assert_allclose(whole.fittedvalues["spa0"], alone.fittedvalues["spa0"], atol=1e-3)
+    assert whole.update(num_lv=1, n_init=1).converged
 
 
 def test_richer_count_families_fit_at_least_as_well():

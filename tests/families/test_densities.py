@@ -151,8 +151,10 @@ def test_default_cells_are_gaussian_expectations(key, kernel):
 @pytest.mark.parametrize("key", zoo.FAMILIES)
 def test_eva_cells_are_taylor_expansions(key, kernel):
     species = Species(key)
-    expected = species.exact() + 0.2 * curvature(lambda eta: species.exact(eta=eta), species.eta)
-    np.testing.assert_allclose(species.cells(kernel, "EVA", 0.4), expected, rtol=1e-5, atol=1e-5)
+    second, tolerance = curvature(lambda eta: species.exact(eta=eta), species.eta), 1e-5
+    if key.startswith("Z"):  # upward curvature is cut off, with a rounded corner
+        second, tolerance = np.minimum(second, 0), 3e-3
+    np.testing.assert_allclose(species.cells(kernel, "EVA", 0.4), species.exact() + 0.2 * second, 1e-5, tolerance)
 
 
 @np.errstate(all="ignore")
