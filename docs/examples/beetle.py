@@ -1,4 +1,7 @@
-"""The ground beetle analysis of Korhonen et al. (2025). An argument names a folder that holds beetle.RData."""
+"""The ground beetle analysis of Korhonen et al. (2025).
+
+An argument names a folder that holds beetle.RData.
+"""
 
 import sys
 
@@ -31,8 +34,13 @@ published = {
     ("ZINB", 2): -8847.436,
     ("ZINB", 4): -8483.288,
 }
-rows = [(fit.df, fit.aicc, fit.bic, fit.llf, published.get(model)) for model, fit in fits.items()]
-table = pd.DataFrame(rows, pd.MultiIndex.from_tuples(fits), ["df", "AICc", "BIC", "llf", "published"])
+rows = [
+    (fit.df, fit.aicc, fit.bic, fit.llf, published.get(model))
+    for model, fit in fits.items()
+]
+table = pd.DataFrame(
+    rows, pd.MultiIndex.from_tuples(fits), ["df", "AICc", "BIC", "llf", "published"]
+)
 table["gain"] = table["llf"] - table["published"]
 print(table.to_string(float_format="{:.2f}".format, na_rep=""))
 

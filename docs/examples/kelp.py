@@ -1,4 +1,7 @@
-"""The kelp forest analyses of Korhonen et al. (2025). An argument names a folder that holds kelpforest.RData."""
+"""The kelp forest analyses of Korhonen et al. (2025).
+
+An argument names a folder that holds kelpforest.RData.
+"""
 
 import sys
 
@@ -11,23 +14,46 @@ folder = sys.argv[1] if len(sys.argv) > 1 else None
 # %% data
 kelp = datasets.fetch_kelpforest(folder)
 X = kelp.X.astype({"YEAR": int, "TRANSECT": int}).astype({"TRANSECT": "category"})
-for name, values in {"fronds": np.log1p(X["KELP_FRONDS"]), "rocky": X["PERCENT_ROCKY"]}.items():
+measured = {"fronds": np.log1p(X["KELP_FRONDS"]), "rocky": X["PERCENT_ROCKY"]}
+for name, values in measured.items():
     X[name] = (values - values.mean()) / values.std()
 
 common = (kelp.Y > 0).sum() >= 10
 invertebrate = kelp.TR["GROUP"] == "INVERT"
-Y = kelp.Y.loc[:, invertebrate & common].assign(rare=kelp.Y.loc[:, invertebrate & ~common].sum(axis=1))
-cover = {"family": "orderedBeta", "link": "logit", "method": "EVA", "disp_formula": "~ 1"}
+rare = kelp.Y.loc[:, invertebrate & ~common].sum(axis=1)
+Y = kelp.Y.loc[:, invertebrate & common].assign(rare=rare)
+cover = {
+    "family": "orderedBeta",
+    "link": "logit",
+    "method": "EVA",
+    "disp_formula": "~ 1",
+}
 
 # %% nested
-nested = gllvm(Y, X, formula="~ fronds + rocky", num_lv=0, row_eff="~ (1|SITE/TRANSECT) + corAR1(1|YEAR)", **cover)
-print(nested.summary_frame().loc[["sigma", "rho_row"], ["estimate", "lower", "upper"]].round(2))
+nested = gllvm(
+    Y,
+    X,
+    formula="~ fronds + rocky",
+    num_lv=0,
+    row_eff="~ (1|SITE/TRANSECT) + corAR1(1|YEAR)",
+    **cover,
+)
+interval = ["estimate", "lower", "upper"]
+print(nested.summary_frame().loc[["sigma", "rho_row"], interval].round(2))
 nested.randomCoefplot()
 
 # %% temporal
-fit = gllvm(Y, X, formula="~ fronds + rocky", num_lv=2, row_eff="~ SITE/TRANSECT", lvCor="~ corAR1(1|YEAR)", **cover)
+fit = gllvm(
+    Y,
+    X,
+    formula="~ fronds + rocky",
+    num_lv=2,
+    row_eff="~ SITE/TRANSECT",
+    lvCor="~ corAR1(1|YEAR)",
+    **cover,
+)
 print(fit)
-print(fit.coef("rho_lv", errors=True)[["estimate", "lower", "upper"]].round(3))
+print(fit.coef("rho_lv", errors=True)[interval].round(3))
 fit.randomCoefplot("lvCor")
 
 # %% partition
@@ -67,7 +93,7 @@ related = gllvm(
     **cover,
 )
 print(related)
-print(related.summary_frame().loc[["B", "sigmaB", "rho_sp"], ["estimate", "lower", "upper"]].round(3))
+print(related.summary_frame().loc[["B", "sigmaB", "rho_sp"], interval].round(3))
 related.phyloplot()
 
 # %% end

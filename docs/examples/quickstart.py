@@ -3,7 +3,9 @@
 from gllvm_py import datasets, gllvm
 
 mite = datasets.load_mite()
-fit = gllvm(mite.Y, mite.X, formula="~ WatrCont + Topo", family="negative.binomial", num_lv=2)
+fit = gllvm(
+    mite.Y, mite.X, formula="~ WatrCont + Topo", family="negative.binomial", num_lv=2
+)
 print(fit.summary(max_rows=6))
 print(fit.varPartitioning())
 fit.ordiplot(biplot=True).figure.savefig("ordination.png")
