@@ -63,12 +63,15 @@ class Ascent:
             self._recentre()
             if self.objective.refine_quadrature(self.point, may_coarsen=self.rounds < 4):
                 self.point = self._evaluate(self.point.x)
-                continue
+                if self.point.cells is None:
+                    return
             solve, length = self._preconditioner()
+            # Each hyperparameter's curvature costs an evaluation, and so should serve for longer.
+            length += len(self.problem.hyper) // 2 * (self.rounds > 1)
             fresh = float(self.point.gradient @ solve(self.point.gradient))
             if fresh < tolerance and (self.decrement < tolerance or stalls):
                 self.decrement = fresh
-                if self._leave_saddle():
+                if self.iterations < most_iterations and self._leave_saddle():
                     continue
                 return
             if self.iterations >= most_iterations or stalls > 2 or self._on_ridge(fresh, tolerance):
@@ -126,7 +129,7 @@ class Ascent:
 
     def _round(self, solve: Solver, length: int, tolerance: float) -> bool:
         """False if no step could be taken."""
-        moved, last = False, self.iterations + MOST_BACKTRACKS
+        moved, last = False, self.iterations + MOST_BACKTRACKS + len(self.problem.hyper) // 4
         for step in range(length):
             if self.iterations > last + step:
                 break

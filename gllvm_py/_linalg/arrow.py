@@ -47,7 +47,7 @@ class Solver(NamedTuple):
 def positive_solver(matrix: Matrix) -> Solver:
     ridge = 0.0
     while (solver := _try_factor(matrix, ridge)) is None:
-        ridge = max(ridge * (100 if ridge < 1e-5 else 5), 1e-10)
+        ridge = 1e-10 if ridge == 0 else max(ridge * 8, 1e-4)
         if ridge > 1e12:
             return Solver(np.zeros_like, np.zeros_like, np.inf)
     # Twice what just sufficed keeps the matrix away from singular.

@@ -56,7 +56,7 @@ class GammaMixture(Count):
 
     def cdf(self, y: np.ndarray, eta: np.ndarray, theta: np.ndarray, trials: np.ndarray) -> np.ndarray:
         size, mu = self.size(eta, theta), exp_capped(eta)
-        return special.betaincc(y + 1, size, mu / (mu + size))
+        return 1 - special.betainc(y + 1, size, mu / (mu + size))
 
     def sample(self, eta: np.ndarray, theta: np.ndarray, trials: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         size = self.size(eta, theta)

@@ -52,7 +52,7 @@ class Binomial(Bounded):
         success = self.link.inverse(eta)
         if (trials == 1).all():
             return np.where(y >= 1, 1.0, 1 - success)
-        return np.where(y >= trials, 1.0, special.betaincc(y + 1, np.maximum(trials - y, 1), success))
+        return np.where(y >= trials, 1.0, 1 - special.betainc(y + 1, np.maximum(trials - y, 1), success))
 
     def sample(self, eta: np.ndarray, theta: np.ndarray, trials: np.ndarray, rng: np.random.Generator) -> np.ndarray:
         return rng.binomial(trials.astype(np.int64), self.link.inverse(eta))

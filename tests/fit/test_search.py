@@ -1,0 +1,63 @@
+"""The climb and the search over starts."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import truths
+from scipy.spatial.distance import cdist
+
+from gllvm_py import gllvm
+from gllvm_py._linalg.sparse_cholesky import SparseCholesky
+from gllvm_py.covariance import range_limits, spatial
+from gllvm_py.covariance.spatial import ExactMatern, NeighbourMatern
+
+
+def test_a_variance_between_two_quadrature_rules_does_not_stall_the_climb():
+    assert gllvm(**truths.fourth_corner("negative.binomial", 70, 0.0, species=60).arguments).converged
+
+
+def precision_of(structure, angle):
+    values, log_determinant = structure.precision(angle)
+    matrix = np.zeros((structure.size,) * 2)
+    np.add.at(matrix, (structure.rows, structure.columns), values)
+    return matrix, log_determinant
+
+
+@pytest.mark.parametrize(("kappa", "most_divergence"), [(0.5, 0.02), (1.5, 0.1)])
+def test_nearest_neighbours_are_close_to_the_exact_process(kappa, most_divergence):
+    places = np.random.default_rng(0).random((400, 2))
+    structure = spatial(places, kappa, range_limits(places))
+    assert isinstance(structure, NeighbourMatern)
+    precision, log_determinant = precision_of(structure, -0.15)
+    h = cdist(places, places) / structure.natural(-0.15)
+    exact = (1 + (kappa > 1) * h) * np.exp(-h)
+    assert log_determinant == pytest.approx(np.linalg.slogdet(precision)[1])
+    divergence = 0.5 * (np.vdot(precision, exact) - 400 - log_determinant - np.linalg.slogdet(exact)[1])
+    assert 0 < divergence / 400 < most_divergence
+
+
+def test_a_fit_by_nearest_neighbours_agrees_with_the_exact_one(monkeypatch):
+    rng = np.random.default_rng(1)
+    places = rng.random((310, 2))
+    effect = 0.8 * np.linalg.cholesky(np.exp(-cdist(places, places) / 0.15)) @ rng.normal(size=310)
+    y = rng.poisson(np.exp(0.5 + effect[:, None]), (310, 8))
+    design = pd.DataFrame({"plot": range(310)})
+    near = gllvm(y, family="poisson", num_lv=0, studyDesign=design, row_eff="~ corExp(1|plot)", dist=places)
+    monkeypatch.setitem(spatial.__globals__, "NeighbourMatern", ExactMatern)
+    exact = near.update()
+    assert 0 < abs(near.llf - exact.llf) < 3
+    for block in ("sigma", "range_row"):
+        assert abs(near.params[block].item() - exact.params[block].item()) < 0.5 * exact.bse[block].item()
+
+
+def test_sparse_factor_solves_and_inverts():
+    rng = np.random.default_rng(2)
+    root = np.eye(120) + rng.normal(size=(120, 120)) * (rng.random((120, 120)) < 0.015)
+    matrix, right = root @ root.T + np.eye(120), rng.normal(size=(120, 3))
+    rows, columns = np.nonzero(matrix)
+    cholesky = SparseCholesky(120, rows, columns)
+    factor = cholesky.assemble(matrix[rows, columns])
+    assert cholesky.factor(factor) == pytest.approx(np.linalg.slogdet(matrix)[1])
+    np.testing.assert_allclose(cholesky.solve(factor, right), np.linalg.solve(matrix, right), atol=1e-10)
+    np.testing.assert_allclose(cholesky.inverse_entries(factor), np.linalg.inv(matrix)[rows, columns], atol=1e-10)
+    assert np.isnan(cholesky.factor(cholesky.assemble(-matrix[rows, columns])))
