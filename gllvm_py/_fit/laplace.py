@@ -30,7 +30,10 @@ class Laplace:
 
     def __init__(self, problem: Problem, penalty: Penalty, threads: int) -> None:
         self.problem = problem
-        self.variational = Objective(problem, "LA", penalty, threads)
+        self.exact = self.variational = Objective(problem, "LA", penalty, threads)
+        if any(family.name == "ZNIB" for family in problem.community.families):
+            # Between two point masses the log-density curves upwards so often that the determinant is driven to zero.
+            self.variational = Objective(problem, "EVA", penalty, threads)
         self.side = 0 if problem.sites.random_slots else 1
         self.field = Field(self._residuals() + problem.sides[self.side].components)
         self.certain = self.variational.shared_covariances([(self.side, np.zeros(1, int), np.zeros((1, 1, 1)))])
@@ -85,20 +88,27 @@ class Laplace:
         eva, index = self.variational, self.field.index
         loaded, joint = eva.load(x), Loaded(self.field, x)
 
-        def evaluate(x: np.ndarray, shared: tuple = self.certain) -> tuple[float, np.ndarray, Pass]:
-            cells = eva.one_pass(x, eva.tables(x, loaded), shared, joint=True)
+        def evaluate(
+            x: np.ndarray, shared: tuple = self.certain, by: Objective = self.exact
+        ) -> tuple[float, np.ndarray, Pass]:
+            cells = by.one_pass(x, eva.tables(x, loaded), shared, joint=True)
             return *eva.through_means(x, cells, loaded), cells
 
         mode = self._mode(x, joint, evaluate, min(1e-2 * slack, 1e-5))
         if mode is None:
             return outside(x)
-        x, (value, joint_gradient, cells), weights, factor, log_ratio, step = mode
+        x, (value, joint_gradient, cells), weights, mode_factor, log_ratio, step = mode
+        factor = mode_factor
+        if eva is not self.exact:
+            weights = eva.weights(evaluate(x, by=eva)[2], self.side, self.field.slots)
+            factor, log_ratio = joint.factor(weights)
         posterior = joint.posterior(factor)
-        _, gradient, cells = evaluate(x, eva.shared_covariances([(self.side, self.field.slots, posterior.slots)]))
+        shared = eva.shared_covariances([(self.side, self.field.slots, posterior.slots)])
+        _, gradient, cells = evaluate(x, shared, eva)
         joint.add_hyper_slopes(gradient, None, (weights, posterior))
         # The step that was left untaken still counts, to first order.
         value += log_ratio + (gradient[index] - 0.5 * joint_gradient[index]) @ step
-        response = self.field.cholesky.solve(factor, gradient[index])
+        response = self.field.cholesky.solve(mode_factor, gradient[index])
         length = NUDGE / (np.abs(response).max() + 1e-300)
         gradient += (evaluate(_moved(x, index, length * response))[1] - joint_gradient) / length
         gradient[index] = 0

@@ -50,9 +50,8 @@ def test_recovery(case):
 
 
 @pytest.mark.parametrize("method", ["EVA", "LA"])
-def test_other_methods_land_nearby(case, method, request):
+def test_other_methods_land_nearby(case, method):
     key, truth, _ = case
-    request.applymarker(pytest.mark.xfail((key, method) == ("ZNIB", "LA"), reason="upward curvature at point masses"))
     fit, other = (gllvm(**truth.arguments | {"num_lv": 1}, penalty=1.0, n_init=1, method=m) for m in ("QVA", method))
     assert other.converged, key
     assert other.llf == pytest.approx(fit.llf, abs=12)
