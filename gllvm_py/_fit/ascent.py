@@ -19,6 +19,7 @@ NEWTON_ROUND = 8
 ROUNDING = 1e-13
 VERDICT = 1e-3  # the largest decrement of a converged fit
 RIDGE_SLOPE, RIDGE_STEPS = 2e-5, 40  # rising this slowly for this long, a climb is only following a ridge
+RUNAWAY_SLOPE = 5e-4
 RUNAWAY_VARIANCE = 1e3
 
 Solver = Callable[[np.ndarray], np.ndarray]
@@ -91,9 +92,9 @@ class Ascent:
         return (self.point.value - value) / (self.iterations - then)
 
     def _on_ridge(self, decrement: float, tolerance: float) -> bool:
-        return decrement < max(VERDICT, 5 * tolerance) and self.recent_slope(RIDGE_STEPS) < max(
-            RIDGE_SLOPE, tolerance / 10
-        )
+        """Where loadings are running off, the supremum is at infinity, and the last hundredths take hundreds of steps."""
+        least = RUNAWAY_SLOPE if self.problem.far_loadings(self.point.x).any() else RIDGE_SLOPE
+        return decrement < max(VERDICT, 5 * tolerance) and self.recent_slope(RIDGE_STEPS) < max(least, tolerance / 10)
 
     def _recentre(self) -> None:
         if self.decrement < 1e-4 or self.rise < 0.02:
@@ -104,7 +105,7 @@ class Ascent:
             # The move voids what L-BFGS has learnt, so it must be worth some of a round.
             if trial.value - self.point.value > (0.02 * self.rise if self.rounds > 2 else 0):
                 self.point = trial
-                self.memory.pairs.clear()
+                self.memory.clear()
 
     def _preconditioner(self) -> tuple[Solver, int]:
         variational, point = self.objective.variational, self.point
@@ -117,12 +118,12 @@ class Ascent:
         for _, field in variational.fields:
             damping[field.index] = 0
         if self.iterations > self._newton_after:
-            self.memory.pairs.clear()
+            self.memory.clear()
             return Information(self.curvature, damping + 1e-5 / self._units**2, []).newton_solver(), NEWTON_ROUND
         length = ROUND_LENGTHS[min(self.rounds, len(ROUND_LENGTHS) - 1)]
         blocks = self.curvature.block_solver(damping, move_hyper=self.rounds > 0)
         if self.rounds < 2:
-            self.memory.pairs.clear()
+            self.memory.clear()
         elif (correct := gauge_correction(self.problem, point.x)) is not None:
             return (lambda right: correct(right, blocks(right))), length
         return blocks, length
@@ -139,11 +140,11 @@ class Ascent:
             if 0 <= self.decrement < 0.3 * tolerance and moved:
                 break
             longest = np.abs(direction / self._units).max()
-            first = min(1.0 if self.memory.pairs or self.rounds > 1 else 0.7, LONGEST_STEP / (longest + 1e-300))
+            first = min(1.0 if self.memory.count or self.rounds > 1 else 0.7, LONGEST_STEP / (longest + 1e-300))
             noise = ROUNDING * abs(self.point.value) + (self._slack if self.point.weights else 0)
             trial = line_search(self._evaluate, self.point, direction, first, noise) if self.decrement > 0 else None
             if trial is None:
-                self.memory.pairs.clear()
+                self.memory.clear()
                 self.decrement = abs(self.decrement)
                 break
             self.memory.remember(self.point, trial)
@@ -159,7 +160,7 @@ class Ascent:
             trial = self._evaluate(self.point.x + size * upwards * np.copysign(units, self.point.x))
             if trial.value > self.point.value + 1e-6:
                 self.point, self.decrement = trial, 1.0
-                self.memory.pairs.clear()
+                self.memory.clear()
                 return True
         return False
 

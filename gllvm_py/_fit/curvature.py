@@ -12,6 +12,7 @@ from gllvm_py._fit.field import Loaded
 from gllvm_py._fit.layout import Side
 from gllvm_py._fit.likelihood import STEP, CellCurvature, Tile, spans
 from gllvm_py._fit.objective import Objective, Point
+from gllvm_py._kernels.steps import solve_blocks
 from gllvm_py._linalg.arrow import ArrowSystem, Matrix
 from gllvm_py._runtime import ordered_map
 
@@ -227,6 +228,9 @@ class Curvature:
         def solve(right: np.ndarray) -> np.ndarray:
             result = np.zeros(len(right))
             for side, system, response, inverse in parts:
+                if not system.has_shared and response is None:
+                    solve_blocks(system.roots, side.local_index, right, result)
+                    continue
                 own = right.take(side.index)
                 step = system.solve(own)
                 if response is not None:

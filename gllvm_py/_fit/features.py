@@ -6,14 +6,22 @@ prior on loadings. Each map works row by row, and returns the function that carr
 
 from collections.abc import Callable
 from copy import copy
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gllvm_py._fit.problem import Penalty, Problem
 from gllvm_py._fit.quadrature import product_rule
-from gllvm_py._kernels.blocks import gaussian_moments, gaussian_slopes, packed_outer, packed_outer_slope
-from gllvm_py._linalg.packed import pack, packed_size, places, triangle, unpack
+from gllvm_py._kernels.blocks import (
+    gaussian_moments,
+    gaussian_slopes,
+    packed_outer,
+    packed_outer_slope,
+    quadratic_nodes,
+    quadratic_slopes,
+)
+from gllvm_py._linalg.packed import packed_size, places
 from gllvm_py.families.parameters import NON_NEGATIVE
 
 LEAST_SCORE_VARIANCE = 1e-10
@@ -102,27 +110,17 @@ class SiteMap:
         return slots, covariance, divergence, pull
 
     def _quadratic(self, slots: np.ndarray, covariance: np.ndarray) -> tuple:
-        d, random, n = self.shape.axes, self.shape.random_axes, len(slots)
-        size, random_rows = packed_size(random), int(self.random_slots > d)
-        roots = np.linalg.cholesky(unpack(covariance, random) + LEAST_SCORE_VARIANCE * np.eye(random))
-        layered = np.empty((n, self.layers, slots.shape[1] + d))
-        layered[:, :, :-d] = slots[:, None]
-        layered[:, :, :random] += self.nodes @ roots.mT
-        layered[:, :, -d:] = layered[:, :, :d] ** 2
+        d, n = self.shape.axes, len(slots)
+        random_rows = int(self.random_slots > d)
+        layered, roots = quadratic_nodes(slots, covariance, self.nodes, d, LEAST_SCORE_VARIANCE)
 
         def pull(d_mean: np.ndarray, d_variance: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            d_mean = d_mean.reshape(layered.shape)
-            d_nodes = d_mean[:, :, :-d].copy()
-            d_nodes[:, :, :d] += 2 * layered[:, :, :d] * d_mean[:, :, -d:]
-            # Back through the Cholesky factor.
-            inner = np.tril(roots.mT @ (d_nodes[:, :, :random].mT @ self.nodes)) * (1 - 0.5 * np.eye(random))
-            inverse = np.linalg.inv(roots)
-            slope = inverse.mT @ inner @ inverse
             d_covariance = np.zeros(covariance.shape)
-            d_covariance[:, :size] = pack((slope + slope.mT) * (1 - 0.5 * np.eye(random)))
             if random_rows:
                 d_covariance[:, -1] = d_variance.reshape(n, -1).sum(axis=1)
-            return np.ones(self.layers) @ d_nodes, d_covariance
+            return quadratic_slopes(
+                layered, roots, self.nodes, d, d_mean.reshape(layered.shape), d_covariance
+            ), d_covariance
 
         row_variance = np.repeat(covariance[:, covariance.shape[1] - random_rows :], self.layers, axis=0)
         return layered.reshape(n * self.layers, -1), row_variance, pull
@@ -218,6 +216,10 @@ class SpeciesMap:
 
 def slot_weights(d_covariance: np.ndarray, slots: np.ndarray, order: int) -> np.ndarray:
     """The precision W = -2 dF/dS that the data lend to these slots, from slopes in the packed covariance S."""
-    rows, columns = triangle(order)
-    chosen = places(order)[slots[:, None], slots]
-    return d_covariance[:, chosen] * np.where(rows == columns, -2.0, -1.0)[chosen]
+    chosen, multiples = _slot_places(tuple(slots.tolist()), order)
+    return d_covariance.take(chosen, axis=1) * multiples
+
+
+@cache
+def _slot_places(slots: tuple[int, ...], order: int) -> tuple[np.ndarray, np.ndarray]:
+    return places(order)[np.ix_(slots, slots)], -1.0 - np.eye(len(slots))

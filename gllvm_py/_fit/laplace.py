@@ -36,6 +36,7 @@ class Laplace:
             self.variational = Objective(problem, "EVA", penalty, threads)
         self.side = 0 if problem.sites.random_slots else 1
         self.field = Field(self._residuals() + problem.sides[self.side].components)
+        self._joint: Loaded | None = None
         self.certain = self.variational.shared_covariances([(self.side, np.zeros(1, int), np.zeros((1, 1, 1)))])
 
     def _residuals(self) -> list[Component]:
@@ -86,7 +87,9 @@ class Laplace:
 
     def __call__(self, x: np.ndarray, near: Point | None = None, slack: float = 1e-10) -> Point:
         eva, index = self.variational, self.field.index
-        loaded, joint = eva.load(x), Loaded(self.field, x)
+        loaded, joint = eva.load(x), self._joint or Loaded(self.field, x)
+        if not self.field.has_hyperparameters:
+            self._joint = joint
 
         def evaluate(
             x: np.ndarray, shared: tuple = self.certain, by: Objective = self.exact

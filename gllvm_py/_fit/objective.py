@@ -1,5 +1,6 @@
 """The variational objective: expected log-likelihood less divergence from the prior."""
 
+import math
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -143,7 +144,7 @@ class Objective:
 
     def point(self, x: np.ndarray, value: float, gradient: np.ndarray, cells: Pass) -> Point:
         gradient[self.held] = 0
-        return Point(x, value, gradient, cells) if np.isfinite(value + gradient @ gradient) else outside(x)
+        return Point(x, value, gradient, cells) if math.isfinite(value + gradient.dot(gradient)) else outside(x)
 
     def _with_fields(self, x: np.ndarray, near: Point | None, slack: float, sweeps: int) -> Point:
         loaded = self.load(x)

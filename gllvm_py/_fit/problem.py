@@ -12,6 +12,8 @@ from gllvm_py._linalg.packed import packed_size
 from gllvm_py.families import Community
 from gllvm_py.families.parameters import NON_NEGATIVE
 
+FAR_LOADING = 12.0
+
 
 @dataclass(frozen=True)
 class Shape:
@@ -153,6 +155,10 @@ class Problem:
         return np.linalg.pinv(self.own_design)
 
     @cached_property
+    def own_inverse_gram(self) -> np.ndarray:
+        return self.own_solver @ self.own_solver.T
+
+    @cached_property
     def own_index(self) -> np.ndarray:
         """Species by own columns."""
         return self.species.local_index[:, np.searchsorted(self.species.local_columns, self.own_columns)]
@@ -167,6 +173,10 @@ class Problem:
     @cached_property
     def has_random_effects(self) -> bool:
         return bool(self.sites.random_slots or self.species.random_slots)
+
+    def far_loadings(self, x: np.ndarray) -> np.ndarray:
+        """The columns whose loadings are running off."""
+        return np.abs(x[self.axes.loadings]).max(axis=1, initial=0) > FAR_LOADING * self.unit
 
     def scores(self, x: np.ndarray) -> np.ndarray:
         """Sites by slots: the predicted axes, then the row effect."""

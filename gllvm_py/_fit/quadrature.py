@@ -36,4 +36,4 @@ def product_rule(axes: int, count: int | None = None) -> tuple[np.ndarray, np.nd
         return np.empty((1, 0)), np.ones(1)
     nodes, weights = gauss_hermite(count or NODES_PER_AXIS[axes])
     grid = np.indices((len(nodes),) * axes).reshape(axes, -1).T
-    return nodes[grid], weights[grid].prod(axis=1)
+    return np.ascontiguousarray(nodes[grid]), weights[grid].prod(axis=1)

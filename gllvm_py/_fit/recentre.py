@@ -10,6 +10,7 @@ import numpy as np
 from gllvm_py._fit.objective import Objective, Point
 from gllvm_py._fit.problem import Problem
 from gllvm_py._kernels.blocks import gaussian_moments
+from gllvm_py._kernels.steps import GaugeStep
 from gllvm_py._linalg.packed import pack_roots, places, unpack
 from gllvm_py.families.parameters import NON_NEGATIVE
 
@@ -33,25 +34,9 @@ def gauge_correction(problem: Problem, x: np.ndarray) -> Callable[[np.ndarray, n
     c, d = shape.concurrent, shape.local_axes
     if not d or shape.quadratic or not len(problem.own_columns):
         return None
-    residuals, loadings = x[axes.residuals], x[axes.loadings[:, :d]] * (axes.scales(x) if axes.scales else 1)
-    design, inverse, free = problem.own_design, problem.own_solver @ problem.own_solver.T, np.s_[:, c:d]
-    diagonal = axes.roots[:, places(d).diagonal()[c:]]
-
-    def correct(right: np.ndarray, step: np.ndarray) -> np.ndarray:
-        by_residuals = right.take(axes.residuals)
-        shift = inverse @ (design.T @ by_residuals - right.take(problem.own_index).T @ loadings)
-        step[problem.own_index] -= loadings @ shift.T
-        moved = design @ shift
-        if d > c:
-            stretch = residuals[free].T @ by_residuals[free] - right.take(axes.loadings[free]).T @ loadings[free]
-            stretch = (stretch + stretch.T + np.diag(2 * right.take(diagonal).sum(axis=0))) / (4 * len(design))
-            moved[free] += residuals[free] @ stretch
-            step[axes.loadings[free]] -= loadings[free] @ stretch
-            step[diagonal] += stretch.diagonal()
-        step[axes.residuals] += moved
-        return step
-
-    return correct
+    indices = axes.residuals, axes.roots[:, places(d).diagonal()], axes.loadings[:, :d], problem.own_index
+    loadings = x[axes.loadings[:, :d]] * (axes.scales(x) if axes.scales else 1)
+    return GaugeStep(indices, x[axes.residuals], loadings, problem.own_design, problem.own_inverse_gram, c).add
 
 
 def without_alias(problem: Problem, x: np.ndarray) -> np.ndarray:

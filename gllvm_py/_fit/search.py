@@ -24,7 +24,6 @@ MOST_SCREENING_STEPS = 300
 WORTHWHILE, FAR_APART = 0.5, 50.0  # differences between optima
 LARGE_WORK, WORK_PER_LEVEL = 300_000, 50  # in cells
 MOST_STARTS = 24
-FAR_LOADING = 12.0
 
 
 @dataclass(frozen=True)
@@ -114,7 +113,7 @@ class Search:
     def _pull_back(self, best: Ascent) -> None:
         """Under LA a species with huge loadings has several maxima of its own, and a climb may overshoot the best."""
         problem, x = self.problem, best.point.x.copy()
-        far = np.abs(x[problem.axes.loadings]).max(axis=1, initial=0) > FAR_LOADING * problem.unit
+        far = problem.far_loadings(x)
         if self.objective.method != "LA" or best.point.cells is None or not far.any():
             return
         x[problem.axes.loadings[far]] /= 2

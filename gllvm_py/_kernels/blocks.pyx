@@ -180,3 +180,63 @@ def multiply(const double[:, :, :] blocks, const double[:, :] vectors):
                     entry += blocks[i, a, b] * vectors[i, b]
                 out[i, a] = entry
     return result
+
+
+def quadratic_nodes(const double[:, :] slots, const double[:, :] covariances, const double[:, ::1] nodes,
+                    Py_ssize_t axes, double ridge):
+    """Each row's slots at each node of its Gaussian, followed by the squares of the first `axes`; and the packed roots.
+
+    The nodes are standard normal, and move the leading slots, whose packed covariances are given.
+    """
+    cdef Py_ssize_t n = slots.shape[0], width = slots.shape[1], d = nodes.shape[1], i, q, a, b, k
+    result, packed_roots = np.empty((n, nodes.shape[0], width + axes)), np.empty((n, d * (d + 1) // 2))
+    cdef double[:, :, ::1] out = result
+    cdef double[:, ::1] root = packed_roots
+    cdef double entry
+    with nogil:
+        for i in range(n):
+            for a in range(d):
+                for b in range(a + 1):
+                    entry = covariances[i, at(a, b)]
+                    for k in range(b):
+                        entry -= root[i, at(a, k)] * root[i, at(b, k)]
+                    root[i, at(a, b)] = sqrt(fabs(entry) + ridge) if a == b else entry / root[i, at(b, b)]
+            for q in range(nodes.shape[0]):
+                for a in range(width):
+                    entry = slots[i, a]
+                    for k in range(a + 1 if a < d else 0):
+                        entry += root[i, at(a, k)] * nodes[q, k]
+                    out[i, q, a] = entry
+                    if a < axes:
+                        out[i, q, width + a] = entry * entry
+    return result, packed_roots
+
+
+def quadratic_slopes(const double[:, :, ::1] layered, const double[:, ::1] root, const double[:, ::1] nodes,
+                     Py_ssize_t axes, const double[:, :, :] slopes, double[:, ::1] d_covariances):
+    """Carry slopes back through `quadratic_nodes`: returns those in the slots, and fills those in the covariances."""
+    cdef Py_ssize_t n = layered.shape[0], width = layered.shape[2] - axes, d = nodes.shape[1], i, q, a, b, k
+    result = np.zeros((n, width))
+    cdef double[:, ::1] d_slots = result
+    cdef double slope
+    with nogil:
+        for i in range(n):
+            for q in range(nodes.shape[0]):
+                for a in range(width):
+                    slope = slopes[i, q, a]
+                    if a < axes:
+                        slope += 2.0 * layered[i, q, a] * slopes[i, q, width + a]
+                    d_slots[i, a] += slope
+                    for k in range(a + 1 if a < d else 0):
+                        d_covariances[i, at(a, k)] += slope * nodes[q, k]
+            # So far these are slopes in the root; its recursion, run backwards, makes them slopes in the covariance.
+            for a in range(d - 1, -1, -1):
+                for b in range(a, -1, -1):
+                    slope = d_covariances[i, at(a, b)] / (root[i, at(b, b)] * (2.0 if a == b else 1.0))
+                    if a != b:
+                        d_covariances[i, at(b, b)] -= slope * root[i, at(a, b)]
+                    d_covariances[i, at(a, b)] = slope
+                    for k in range(b):
+                        d_covariances[i, at(a, k)] -= slope * root[i, at(b, k)]
+                        d_covariances[i, at(b, k)] -= slope * root[i, at(a, k)]
+    return result

@@ -19,12 +19,12 @@ cdef class Panels:
     """The pattern of a Cholesky factor."""
 
     cdef const Index[::1] first_column, row_start, rows, value_start, owner
-    cdef Index count, tallest
+    cdef Index count, tallest, largest
 
     def __init__(self, first_column, row_start, rows, value_start, owner):
         self.first_column, self.row_start, self.rows = first_column, row_start, rows
         self.value_start, self.owner = value_start, owner
-        self.count = len(first_column) - 1
+        self.count, self.largest = len(first_column) - 1, np.diff(value_start).max()
         self.tallest = max(1, (np.diff(row_start) - np.diff(first_column)).max())
 
     cdef void exchange(self, const Index* below, int height, double* square, double* values, bint subtract,
@@ -76,7 +76,7 @@ cdef class Panels:
     def invert(self, double[::1] values):
         """Overwrite a factor with the inverse's entries on the same pattern, by Takahashi's recursion."""
         cdef double[::1] square = np.empty(self.tallest * self.tallest)
-        cdef double[::1] product = np.empty(np.diff(self.value_start).max())
+        cdef double[::1] product = np.empty(self.largest)
         cdef Index[::1] places = np.empty(self.tallest, np.intp)
         cdef Index s, a, b
         cdef int width, tall, height, failed

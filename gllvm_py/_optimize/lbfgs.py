@@ -1,11 +1,12 @@
 """Limited-memory BFGS ascent on top of a preconditioner."""
 
-from collections import deque
 from collections.abc import Callable
 from typing import Protocol, TypeVar
 
 import numpy as np
-from scipy.linalg.blas import daxpy, ddot
+from scipy.linalg.blas import ddot
+
+from gllvm_py._kernels.steps import two_loop
 
 SUFFICIENT_RISE = 1e-4
 MOST_BACKTRACKS = 12
@@ -28,24 +29,25 @@ class Memory:
     """Recent steps and the falls in the gradient that they caused."""
 
     def __init__(self, size: int) -> None:
-        self.pairs: deque[tuple[np.ndarray, np.ndarray, float]] = deque(
-            maxlen=int(np.clip(MEMORY_ENTRIES // size, 5, 20))
-        )
+        length = min(max(MEMORY_ENTRIES // size, 5), 20)
+        self._pairs, self._inverses = np.empty((length, 2, size)), np.empty(length)
+        self._first = self.count = 0
+
+    def clear(self) -> None:
+        self.count = 0
 
     def remember(self, before: Evaluated, after: Evaluated) -> None:
         step, fall = after.x - before.x, before.gradient - after.gradient
         if (curvature := ddot(step, fall)) > 1e-6 * abs(ddot(step, before.gradient)):
-            self.pairs.append((step, fall, 1 / curvature))
+            at = (self._first + self.count) % len(self._pairs)
+            self._pairs[at, 0], self._pairs[at, 1], self._inverses[at] = step, fall, 1 / curvature
+            if self.count == len(self._pairs):
+                self._first += 1
+            else:
+                self.count += 1
 
     def direction(self, gradient: np.ndarray, solve: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
-        rest, size, shares = gradient.copy(), len(gradient), []
-        for step, fall, inverse in reversed(self.pairs):
-            shares.append(inverse * ddot(step, rest))
-            daxpy(fall, rest, size, -shares[-1])
-        direction = solve(rest)
-        for step, fall, inverse in self.pairs:
-            daxpy(step, direction, size, shares.pop() - inverse * ddot(fall, direction))
-        return direction
+        return two_loop(self._pairs, self._inverses, self._first, self.count, gradient, solve)
 
 
 def line_search(
