@@ -1,18 +1,16 @@
 """The function that fits a model."""
 
 import warnings
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
-from gllvm_py._fit.search import Search
-from gllvm_py._fit.starts import Starts
-from gllvm_py._runtime import Progress, serial_blas
-from gllvm_py.exceptions import ConvergenceWarning, DataWarning, InputError
+from gllvm_py._runtime import serial_blas
+from gllvm_py.exceptions import ConvergenceWarning, DataWarning
+from gllvm_py.fitting import estimate
 from gllvm_py.results import GLLVMResults
 from gllvm_py.results.summary import separation_note
-from gllvm_py.specification import Model, Options, assemble, refuse_unknown
+from gllvm_py.specification import Options, assemble, refuse_unknown
 
 
 def gllvm(
@@ -178,11 +176,7 @@ def gllvm(
     refuse_unknown(unknown)
     with serial_blas(), np.errstate(all="ignore"):
         model = assemble(Options(**arguments))
-        with Progress("Fitting", progress, unit=" rounds") as bar:
-            search = Search(
-                model.problem, model.settings, lambda start, best: bar.advance(f"start {start}, best {best:.2f}")
-            )
-            solution = search.run(*_warm_start(model, start_fit))
+        solution = estimate(model, start_fit)
         fit = GLLVMResults(model, solution)
         separation = separation_note(fit._fitted)
     if solution.failure:
@@ -190,30 +184,3 @@ def gllvm(
     if separation:
         warnings.warn(separation, DataWarning, 2)
     return fit
-
-
-def _warm_start(model: Model, previous: Any) -> tuple[Callable[[Starts], np.ndarray] | None, bool]:
-    """The first start, and whether it is an optimum for these very responses."""
-    if previous is None:
-        return None, False
-    if not isinstance(previous, GLLVMResults):
-        raise InputError(f"start_fit must be a fit made by gllvm(), not {type(previous).__name__}.")
-    old, responses = previous._fitted, model.tables.responses
-    places = old.model.tables.responses.sites.get_indexer(responses.sites)
-    if (places < 0).any():
-        raise InputError(
-            f"start_fit lacks site {responses.sites[places < 0][0]!r}; it must be a fit to the same sites."
-        )
-    if not previous.converged:
-        return None, False
-    if (
-        (places == np.arange(len(places))).all()
-        and old.model.labels.equals(model.labels)
-        and model.has_layout_of(old.model)
-    ):
-        is_optimum = np.array_equal(old.problem.y, model.problem.y, equal_nan=True)
-        return lambda _: np.where(model.problem.held, model.problem.start, old.x), is_optimum
-    if old.axes is None or not model.problem.shape.axes:
-        return None, False
-    scores = previous.getLV().to_numpy()[places]
-    return lambda starts: starts.continued(scores), False

@@ -92,7 +92,7 @@ class Ascent:
         return (self.point.value - value) / (self.iterations - then)
 
     def _on_ridge(self, decrement: float, tolerance: float) -> bool:
-        """Where loadings are running off, the supremum is at infinity, and the last hundredths take hundreds of steps."""
+        """Where loadings run off, the supremum is at infinity, and its last hundredths take hundreds of steps."""
         least = RUNAWAY_SLOPE if self.problem.far_loadings(self.point.x).any() else RIDGE_SLOPE
         return decrement < max(VERDICT, 5 * tolerance) and self.recent_slope(RIDGE_STEPS) < max(least, tolerance / 10)
 

@@ -135,6 +135,10 @@ class Side:
         columns = [self._local[column] for column in self.local_columns]
         return np.column_stack(columns) if columns else np.empty((self.rows, 0), np.intp)
 
+    @property
+    def tied_index(self) -> list[np.ndarray]:
+        return [index for _, index in self._tied]
+
     @cached_property
     def entries(self) -> tuple[np.ndarray, ...]:
         """The fixed linear map: table row, table column, place in x and coefficient of each entry."""

@@ -1,7 +1,7 @@
 """Phylogenies, from a tree or from a covariance matrix."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -41,6 +41,13 @@ class Phylogeny:
     node_of_species: np.ndarray | None = None
     tip_scale: np.ndarray | None = None
     dense: np.ndarray | None = None
+
+    def take(self, species: np.ndarray) -> "Phylogeny":
+        """Return the phylogeny of the species at these positions."""
+        if self.dense is not None:
+            return replace(self, dense=self.dense[np.ix_(species, species)])
+        assert self.node_of_species is not None and self.tip_scale is not None
+        return replace(self, node_of_species=self.node_of_species[species], tip_scale=self.tip_scale[species])
 
     def correlation(self) -> np.ndarray:
         """Return the species by species correlation matrix."""

@@ -84,7 +84,10 @@ class Model:
 
 def assemble(options: Options) -> Model:
     penalty = PenaltyChoice.read(options.penalty, options.method)
-    tables = read_tables(options)
+    return assemble_tables(options, read_tables(options), penalty)
+
+
+def assemble_tables(options: Options, tables: Tables, penalty: PenaltyChoice) -> Model:
     community = Community(tables.kinds, tables.responses.values, tables.trials, _family_options(options))
     _check_families(community, options)
     species, columns = tables.responses.species, community.species_of_column

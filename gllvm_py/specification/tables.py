@@ -265,9 +265,7 @@ def _read_phylogeny(given: Any, responses: data.Responses, informative: np.ndarr
         whole = data.Phylogeny(**{name: value for name, value in given.items() if name != "species"})
         if (places := given["species"].get_indexer(responses.species)).min() < 0:
             raise InputError(f"The fit's phylogeny lacks {listing(responses.species[places < 0])}. Give colMat again.")
-        if whole.dense is not None:
-            return replace(whole, dense=whole.dense[np.ix_(places, places)])
-        return replace(whole, **{name: np.take(given[name], places) for name in ("node_of_species", "tip_scale")})
+        return whole.take(places)
     if isinstance(given, np.ndarray) and given.shape == (len(informative),) * 2:
         given = given[np.ix_(informative, informative)]
     return None if given is None else data.read_phylogeny(given, responses)

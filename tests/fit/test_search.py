@@ -4,9 +4,11 @@ import numpy as np
 import pandas as pd
 import pytest
 import truths
+import zoo
 from scipy.spatial.distance import cdist
 
 from gllvm_py import gllvm
+from gllvm_py._fit.search import make_objective
 from gllvm_py._linalg.sparse_cholesky import SparseCholesky
 from gllvm_py.covariance import range_limits, spatial
 from gllvm_py.covariance.spatial import ExactMatern, NeighbourMatern
@@ -61,3 +63,18 @@ def test_sparse_factor_solves_and_inverts():
     np.testing.assert_allclose(cholesky.solve(factor, right), np.linalg.solve(matrix, right), atol=1e-10)
     np.testing.assert_allclose(cholesky.inverse_entries(factor), np.linalg.inv(matrix)[rows, columns], atol=1e-10)
     assert np.isnan(cholesky.factor(cholesky.assemble(-matrix[rows, columns])))
+
+
+@pytest.mark.filterwarnings("ignore::gllvm_py.exceptions.GllvmWarning")
+@pytest.mark.parametrize("key", ["ZIP", "betaH", "ordinal"])
+@pytest.mark.parametrize("term", ["offset", "missing", "common intercept", "fixed rows", "temporal axes", "traits"])
+def test_every_start_is_the_same_to_the_last_bit_in_any_order(key, term):
+    arguments = zoo.arguments(key, term, sites=24) | {"n_init": 2, "maxiter": 40}
+    shuffled = arguments["y"].sample(frac=1, random_state=0).sample(frac=1, axis=1, random_state=0)
+    fit, other = gllvm(**arguments), gllvm(**arguments | {"y": shuffled})
+    assert fit.starts.tolist() == other.starts.tolist()
+    pd.testing.assert_frame_equal(fit.predict(type="link"), other.predict(type="link"), check_like=True, atol=1e-9)
+    model = fit._fitted.model
+    if model.problem.alias is None:
+        again = make_objective(model.problem, "QVA", model.settings.penalty, 1).for_errors(fit._fitted.x)
+        assert again.value == pytest.approx(fit.starts.max(), abs=1e-2)
