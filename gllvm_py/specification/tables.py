@@ -1,6 +1,7 @@
 """The user's tables: read, joined by label, checked against their families, and cut to what can be fitted."""
 
 import copy
+import math
 import warnings
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from gllvm_py import data
+from gllvm_py._runtime import require_memory
 from gllvm_py.data.labels import listing
 from gllvm_py.exceptions import DataWarning, InputError
 from gllvm_py.families import FAMILIES, Family, Ordinal
@@ -17,6 +19,7 @@ from gllvm_py.families.community import take_columns
 from gllvm_py.formula import parse_formula
 from gllvm_py.specification.options import Options
 
+BYTES_PER_CELL = 20  # the responses as floats, and what checking them takes
 OTHER_NAMES = {"nb": "negative.binomial", "negbin": "negative.binomial", "nbinom2": "negative.binomial",
                "nbinom1": "negative.binomial1", "normal": "gaussian", "bernoulli": "binomial"}  # fmt: skip
 
@@ -83,6 +86,8 @@ class Tables:
 
 def read_tables(options: Options) -> Tables:
     options = _spread_long_table(options)
+    cells = math.prod(getattr(options.y, "shape", ()))
+    require_memory(BYTES_PER_CELL * cells, f"A table of {cells:,} cells", "Use fewer sites or species.")
     everything = responses = data.read_responses(options.y, blanks=options.blanks)
     X, design = (
         None if table is None else data.align_sites(table, responses, argument=name).copy()

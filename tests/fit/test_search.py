@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import truths
 import zoo
+from scipy import sparse
 from scipy.spatial.distance import cdist
 
 from gllvm_py import gllvm
@@ -12,6 +13,7 @@ from gllvm_py._fit.search import make_objective
 from gllvm_py._linalg.sparse_cholesky import SparseCholesky
 from gllvm_py.covariance import range_limits, spatial
 from gllvm_py.covariance.spatial import ExactMatern, NeighbourMatern
+from gllvm_py.exceptions import TooLargeError
 
 
 def test_a_variance_between_two_quadrature_rules_does_not_stall_the_climb():
@@ -78,3 +80,8 @@ def test_every_start_is_the_same_to_the_last_bit_in_any_order(key, term):
     if model.problem.alias is None:
         again = make_objective(model.problem, "QVA", model.settings.penalty, 1).for_errors(fit._fitted.x)
         assert again.value == pytest.approx(fit.starts.max(), abs=1e-2)
+
+
+def test_a_table_too_large_for_memory_is_refused_before_it_is_read():
+    with pytest.raises(TooLargeError, match="GB"):
+        gllvm(sparse.csr_array((10**6, 10**6)), family="poisson")
