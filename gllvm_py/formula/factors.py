@@ -54,7 +54,7 @@ def to_factor(values: Any) -> Factor:
     if isinstance(values, pd.Categorical):
         contrast = Contrast("poly" if values.ordered else "treatment")
         return Factor(values.codes.astype(np.intp), values.categories.tolist(), contrast)
-    codes, distinct = pd.factorize(values)
+    codes, distinct = pd.Series(values, copy=False).factorize()
     levels = distinct.tolist()
     if any(isinstance(level, str) for level in levels):
         ordered = sorted(set(map(label_key, levels)), key=lambda text: (text.casefold(), text.swapcase()))

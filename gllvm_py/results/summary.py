@@ -170,7 +170,8 @@ def _axis_notes(fitted: "Fitted") -> list[str]:
     if fitted.axes is None:
         return []
     scales = fitted.model.community.per_column(lambda member: member.family.loading_scale())
-    runaway = fitted.model.labels[np.abs(fitted.axes.loadings(fitted.x)).max(axis=1) > RUNAWAY_LOADING * scales]
+    large = np.abs(fitted.axes.loadings(fitted.x)).max(axis=1) > RUNAWAY_LOADING * scales
+    runaway = fitted.model.labels[large | fitted.problem.far_loadings(fitted.x)]
     note = f"The axes separate {listing(runaway)} almost perfectly; a penalty keeps such loadings in bounds."
     return fitted.axes.notes() + [note] * bool(len(runaway))
 

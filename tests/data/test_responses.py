@@ -49,7 +49,7 @@ def test_booleans_classes_and_masks():
     assert y.classes == {"b": ["none", "few", "many"]}
     assert y.take(species=[0]).classes == {}
     assert_array_equal(y.take(np.array([True, False, True]), [1]).values, [[2], [0]])
-    assert np.isnan(read_responses(np.ma.masked_equal(Y, 3), blanks="missing").values[1, 0])
+    assert np.isnan(read_responses(np.ma.masked_equal(Y.to_numpy(), 3), blanks="missing").values[1, 0])
 
 
 @pytest.mark.parametrize(

@@ -33,7 +33,7 @@ def test_chi_square():
 def test_the_bootstrap_test_agrees_with_the_exact_one_for_normal_responses():
     X = zoo.community()[1].assign(noise=np.random.default_rng(3).normal(size=48))
     small, large = (fitted("gaussian", X=X, formula=f, num_lv=0, disp_formula="~ 1") for f in ("~ c", "~ c + noise"))
-    before, after = (((fit.y - fit.fittedvalues) ** 2).sum(axis=None) for fit in (small, large))
+    before, after = (((fit.y - fit.fittedvalues) ** 2).to_numpy().sum() for fit in (small, large))
     exact = stats.f.sf((before - after) / 8 / (after / (8 * 45)), 8, 8 * 45)
     table = anova(small, large, test="bootstrap", nsim=149, n_jobs=1)
     assert table.loc[1, "pvalue"] == pytest.approx(exact, abs=3 * np.sqrt(exact * (1 - exact) / 149) + 1 / 150)
