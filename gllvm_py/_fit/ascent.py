@@ -97,7 +97,7 @@ class Ascent:
         return decrement < max(VERDICT, 5 * tolerance) and self.recent_slope(RIDGE_STEPS) < max(least, tolerance / 10)
 
     def _recentre(self) -> None:
-        if self.decrement < 1e-4 or self.rise < 0.02:
+        if self.decrement < 1e-4 or self.rise < (0.02 if self.point.weights or self.problem.shape.quadratic else 0.5):
             return
         moved = recentred(self.objective.variational, self.point)
         if moved is not None:

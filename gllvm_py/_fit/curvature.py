@@ -9,7 +9,7 @@ from scipy import sparse
 
 from gllvm_py._fit.features import Features
 from gllvm_py._fit.field import Loaded
-from gllvm_py._fit.layout import Side
+from gllvm_py._fit.layout import NO_INDEX, Side
 from gllvm_py._fit.likelihood import STEP, CellCurvature, Tile, spans
 from gllvm_py._fit.objective import Objective, Point
 from gllvm_py._kernels.steps import solve_blocks
@@ -90,7 +90,7 @@ class Curvature:
         weights = (free / steps).T[:, :, None]
         for batch in spans(len(columns), STACKED_ROWS // len(base[0])):
             copies = batch.stop - batch.start
-            moved = np.tile(table, (copies, 1, 1))
+            moved = table[None].repeat(copies, axis=0)
             moved[np.arange(copies), :, columns[batch]] += steps.T[batch]
             scales, shared = cells.scales if k == 0 else None, _stack(cells.shared[k], copies)
             mapped = mapping.stacked(copies)(moved.reshape(-1, side.width), scales, shared, False)
@@ -103,9 +103,9 @@ class Curvature:
                 Features(_stack(mean, copies), _stack(variance, copies), prior, _stack(parameters, copies))
             )
             blocks[batch] = (cells.pulled[k].table - pulled.table.reshape(moved.shape))[:, :, columns] * weights[batch]
-        active = [np.flatnonzero(jacobian.any(axis=0).any(axis=0)) for jacobian in jacobians]
+        active = [jacobian.any(axis=(0, 1)).nonzero()[0] if jacobian.size else NO_INDEX for jacobian in jacobians]
         jacobians = [
-            jacobian.transpose(1, 2, 0).take(own, axis=1) for jacobian, own in zip(jacobians, active, strict=True)
+            jacobian[:, :, own].transpose(1, 2, 0).copy() for jacobian, own in zip(jacobians, active, strict=True)
         ]
         active = [own + skip for own, skip in zip(active, skipped, strict=True)]
         blocks, diagonal = np.ascontiguousarray((blocks * free).swapaxes(0, 1)), np.arange(len(columns))

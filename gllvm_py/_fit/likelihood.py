@@ -57,7 +57,7 @@ class Normaliser:
         terms = self.function(self.values, parameters.T.take(self.columns, axis=1))
         for place in range(len(terms) - 1):
             slopes[:, place] += np.bincount(self.columns, terms[place + 1] * self.counts, len(slopes))
-        return terms[0] @ self.counts
+        return terms[0].dot(self.counts)
 
 
 class Likelihood:
@@ -105,10 +105,10 @@ class Likelihood:
 
     def _moments(self, tile: Tile, site: Features, species: Features) -> tuple[np.ndarray, np.ndarray]:
         rows, columns = tile
-        mean = species.mean[rows] @ site.mean[columns].T
+        mean = species.mean[rows].dot(site.mean[columns].T)
         if self.offset is not None:
             mean += self.offset[tile]
-        return mean, species.variance[rows] @ site.variance[columns].T
+        return mean, species.variance[rows].dot(site.variance[columns].T)
 
     def _cells(self, tile: Tile, mean: np.ndarray, variance: np.ndarray, parameters: np.ndarray) -> tuple:
         rows, columns = tile
@@ -136,10 +136,10 @@ class Likelihood:
             )
             return (
                 value,
-                d_mean.T @ species.mean[rows, fixed_mean:],
-                d_variance.T @ species.variance[rows, fixed_variance:],
-                d_mean @ site.mean[columns],
-                d_variance @ site.variance[columns],
+                d_mean.T.dot(species.mean[rows, fixed_mean:]),
+                d_variance.T.dot(species.variance[rows, fixed_variance:]),
+                d_mean.dot(site.mean[columns]),
+                d_variance.dot(site.variance[columns]),
                 d_parameters,
             )
 

@@ -208,4 +208,6 @@ def _gain(posterior: Posterior, weights: np.ndarray, aim: np.ndarray) -> float:
     """About the most that moving W to `aim` can add, also where rows share their effects."""
     change = posterior.slots @ (aim - weights)
     share = np.abs(np.einsum("iab,iab->i", posterior.slots, weights))
-    return 0.25 * float((np.einsum("iab,iba->i", change, change) / (share + 1e-3 * share.mean() + 1e-12)).sum())
+    return 0.25 * float(
+        np.einsum("iab,iba,i->", change, change, 1 / (share + (1e-3 * share.sum() / len(share) + 1e-12)))
+    )

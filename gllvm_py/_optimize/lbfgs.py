@@ -10,6 +10,7 @@ from gllvm_py._kernels.steps import two_loop
 
 SUFFICIENT_RISE = 1e-4
 MOST_BACKTRACKS = 12
+LEAST_CURVATURE = 0.03  # of a step's slope; a flatter step would make the next ones far too long
 MEMORY_ENTRIES = 1 << 24
 
 
@@ -38,7 +39,7 @@ class Memory:
 
     def remember(self, before: Evaluated, after: Evaluated) -> None:
         step, fall = after.x - before.x, before.gradient - after.gradient
-        if (curvature := ddot(step, fall)) > 1e-6 * abs(ddot(step, before.gradient)):
+        if (curvature := ddot(step, fall)) > LEAST_CURVATURE * abs(ddot(step, before.gradient)):
             at = (self._first + self.count) % len(self._pairs)
             self._pairs[at, 0], self._pairs[at, 1], self._inverses[at] = step, fall, 1 / curvature
             if self.count == len(self._pairs):

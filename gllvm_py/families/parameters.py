@@ -32,7 +32,8 @@ def _exponential(raw: np.ndarray) -> ValueAndSlope:
 
 
 def _squared_sinh(raw: np.ndarray) -> ValueAndSlope:
-    return np.sinh(raw) ** 2 + FLOOR, np.sinh(2 * raw)
+    sinh = np.sinh(raw)
+    return sinh * sinh + FLOOR, np.sinh(raw + raw)
 
 
 UNBOUNDED = Transform(lambda raw: (raw, np.ones_like(raw)), np.asarray)

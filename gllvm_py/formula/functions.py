@@ -1,5 +1,6 @@
 """The allow-list: everything that a formula may call."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial, reduce
@@ -16,7 +17,7 @@ from gllvm_py.formula.syntax import QUOTING_HINT, Call, Node, walk
 State = dict[str, Any]
 
 
-def _log(x: np.ndarray, base: float = np.e) -> np.ndarray:
+def _log(x: np.ndarray, base: float = math.e) -> np.ndarray:
     return np.log(x) / np.log(base)
 
 
