@@ -51,8 +51,8 @@ def spatial(sites: int) -> dict:
 CASES = {
     "1,000 x 200": lambda: counts(1_000, 200),
     "10,000 x 200": lambda: counts(10_000, 200),
-    "10,000 x 200, one thread": lambda: counts(10_000, 200) | {"n_jobs": 1},
     "100,000 x 200": lambda: counts(100_000, 200),
+    "100,000 x 200, one thread": lambda: counts(100_000, 200) | {"n_jobs": 1},
     "200 x 1,000": lambda: counts(200, 1_000, 3, depth=True),
     "200 x 10,000": lambda: counts(200, 10_000, 3, depth=True),
     "575,000 x 208": lambda: presences(575_000, 208),

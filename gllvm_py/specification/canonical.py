@@ -4,6 +4,7 @@ Where the likelihood has many maxima, rounding decides which one a start reaches
 sum the same to the last bit, however the user's tables were sorted.
 """
 
+import threading
 import warnings
 from dataclasses import dataclass, replace
 from typing import Any
@@ -17,6 +18,8 @@ from gllvm_py.specification.assemble import Model, assemble_tables
 from gllvm_py.specification.tables import Tables
 
 LARGEST_TABLE = 1_000_000  # cells: a second copy of more is not worth its memory, and so much data leaves few maxima
+# The twin's warnings have been given already. Filters are global, so threads must restore them one at a time.
+_FILTERS = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ def canonical(model: Model) -> Canonical:
     # Series within groups follow the rows, and coordinates may be matched by position.
     if options.corWithin or options.corWithinLV or any(each is not None for each in tables.coordinates.values()):
         sites = np.arange(len(sites))
-    with warnings.catch_warnings(action="ignore", category=GllvmWarning):
+    with _FILTERS, warnings.catch_warnings(action="ignore", category=GllvmWarning):
         twin = assemble_tables(options, _reordered(tables, sites, species), model.penalty)
     second = np.flatnonzero(np.arange(len(model.labels)) >= len(species))
     hurdles = np.argsort(np.argsort(species)[model.community.species_of_column[second]])

@@ -88,7 +88,7 @@ class TermReader:
         for argument in ("dist", "distLV"):
             if self.tables.coordinates[argument] is not None and argument not in self.placed:
                 advice = "Spatial terms are written corExp(1|...) or corMatern(1|...)."
-                warnings.warn(f"{argument} was given, but no term uses it. {advice}", DataWarning, 4)
+                warnings.warn(f"{argument} was given, but no term uses it. {advice}", DataWarning, 5)
         offset = np.sum(self.offsets, axis=0) if self.offsets else None
         return Terms(slopes, community, random_slopes, ordination, fixed_rows, random_rows, offset)
 
