@@ -127,7 +127,8 @@ class Search:
     def _finish(self, best: Ascent) -> None:
         before, place = best.iterations, int(np.argmax(self.values))
         # Later starts have left their own quadrature rules in the objective.
-        if self.objective.refine_quadrature(best.point, may_coarsen=True):
+        if self.objective.variational.likelihood.uses_quadrature:
+            self.objective.refine_quadrature(best.point, may_coarsen=True)
             best.point = self.objective(best.point.x, best.point)
         best.run(self.settings.tol, before + self.settings.maxiter)
         self.iterations += best.iterations - before

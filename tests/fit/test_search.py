@@ -85,3 +85,8 @@ def test_every_start_is_the_same_to_the_last_bit_in_any_order(key, term):
 def test_a_table_too_large_for_memory_is_refused_before_it_is_read():
     with pytest.raises(TooLargeError, match="GB"):
         gllvm(sparse.csr_array((10**6, 10**6)), family="poisson")
+
+
+def test_the_best_start_is_finished_under_one_quadrature_rule():
+    """Its value under the rule it was screened with was one that no step under the final rule could match."""
+    assert gllvm(**truths.gradients("ZIP", 3, 0.6, sites=200, species=20).arguments).converged
