@@ -103,7 +103,7 @@ class Curvature:
                 Features(_stack(mean, copies), _stack(variance, copies), prior, _stack(parameters, copies))
             )
             blocks[batch] = (cells.pulled[k].table - pulled.table.reshape(moved.shape))[:, :, columns] * weights[batch]
-        active = [jacobian.any(axis=(0, 1)).nonzero()[0] if jacobian.size else NO_INDEX for jacobian in jacobians]
+        active = [np.flatnonzero(jacobian.any(axis=(0, 1))) if jacobian.size else NO_INDEX for jacobian in jacobians]
         jacobians = [
             jacobian[:, :, own].transpose(1, 2, 0).copy() for jacobian, own in zip(jacobians, active, strict=True)
         ]
