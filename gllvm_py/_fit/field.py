@@ -72,9 +72,10 @@ class Field:
 
 @dataclass(frozen=True)
 class Posterior:
-    """The covariance of q: at the prior's entries, of each row's slots with its effects, and of the slots."""
+    """The covariance of q: at the prior's entries, of each pattern's effects, of slots with effects, and of slots."""
 
     at_prior: np.ndarray
+    effects: np.ndarray
     slots_with_effects: np.ndarray
     slots: np.ndarray
 
@@ -126,7 +127,7 @@ class Loaded:
             with_effects = (self.design.reshape(-1, width) @ blocks[0]).reshape(self.design.shape)
         else:
             with_effects = self.design @ blocks[field.pattern_of_row]
-        return Posterior(entries[: len(field.rows)], with_effects, with_effects @ self.design.mT)
+        return Posterior(entries[: len(field.rows)], blocks, with_effects, with_effects @ self.design.mT)
 
     def add_hyper_slopes(
         self,

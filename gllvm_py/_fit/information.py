@@ -132,7 +132,6 @@ class Information:
         """Solves with the whole matrix, made positive definite if need be."""
         solve_dense = positive_solver(self.schur).solve
         index, system = self.gone.side.index, self.system
-        split = system.rows * system.local
         cross = np.concatenate([np.empty((0, self.size)), *(part for _, part in self.local_cross())])
 
         def solve(right: np.ndarray) -> np.ndarray:
@@ -142,7 +141,7 @@ class Information:
                 reduced -= shared @ self.shared_response
             result = np.zeros(len(right))
             result[self.dense_index] = step = solve_dense(reduced)
-            whitened -= (cross @ step).reshape(system.rows, split // system.rows)
+            whitened -= (cross @ step).reshape(whitened.shape)
             result[index] = system.backward(whitened, shared - self.shared_cross @ step)
             return result
 

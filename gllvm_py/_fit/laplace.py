@@ -117,9 +117,7 @@ class Laplace:
         gradient[index] = 0
         x = _moved(x, index, step)
         if d := self.problem.shape.local_axes:
-            own = self.field.cholesky.inverse_entries(factor)[len(self.field.rows) :]
-            width = self.field.cells.shape[1]
-            x[self.problem.axes.roots] = pack_roots(own.reshape(-1, width, width)[self.field.pattern_of_row, :d, :d])
+            x[self.problem.axes.roots] = pack_roots(posterior.effects[self.field.pattern_of_row, :d, :d])
         return eva.point(x, value, gradient, cells)
 
     def _mode(self, x: np.ndarray, joint: Loaded, evaluate: Callable, slack: float) -> tuple | None:

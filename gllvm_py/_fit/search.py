@@ -55,7 +55,11 @@ class Solution:
 
     @property
     def agreeing(self) -> int:
-        return sum(value > max(self.start_values) - AGREEMENT for value in self.start_values)
+        return _agreeing(self.start_values)
+
+
+def _agreeing(values: list[float]) -> int:
+    return sum(value > max(values) - AGREEMENT for value in values)
 
 
 def make_objective(problem: Problem, method: str, penalty: Penalty, threads: int) -> Objective | Laplace:
@@ -146,7 +150,7 @@ class Search:
             if self.best is not None and max(self.values) > -np.inf:
                 yield starts.swapped(self.best.point.x)
                 # Jolts search near the best, which is pointless once starts keep returning to it.
-                if sum(value > max(self.values) - AGREEMENT for value in self.values) < 2:
+                if _agreeing(self.values) < 2:
                     yield starts.jolted(self.best.point.x)
             yield starts.random()
             yield starts.random()

@@ -41,10 +41,10 @@ class Fitted:
             -NON_NEGATIVE.natural(table[:, end : shape.first_family_column])[0],
         )
 
-    def predictor(self, x: np.ndarray, slots: np.ndarray | None = None) -> np.ndarray:
-        """Sites by columns, at the predicted random effects or at the given `slots`."""
+    def predictor(self, x: np.ndarray) -> np.ndarray:
+        """Sites by columns, at the predicted random effects."""
         problem, (coefficients, on_slots, on_squares) = self.problem, self.partners(x)
-        slots = problem.scores(x) if slots is None else slots
+        slots = problem.scores(x)
         features = np.hstack([problem.covariates, slots, slots[:, : on_squares.shape[1]] ** 2])
         eta = features @ np.hstack([coefficients, on_slots, on_squares]).T
         if problem.offset is not None:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gllvm_py._fit.layout import NO_INDEX, Component, SmallMap
+from gllvm_py._fit.layout import NO_INDEX, Component, SmallMap, constant_map
 from gllvm_py._fit.problem import Axes
 from gllvm_py._linalg.packed import packed_size
 from gllvm_py.covariance import Independent
@@ -120,7 +120,7 @@ class Ordination(Term):
     def _add_correlated_residuals(self, assembly: Assembly, levels: Levels) -> None:
         scales = self.axes.scales
         for axis in range(self.shape.residual_axes):
-            factor = SmallMap(NO_INDEX, lambda _: np.ones((1, 1)))
+            factor = constant_map(np.ones((1, 1)))
             if scales is not None:
                 factor = SmallMap(scales.index, lambda hyper, axis=axis: scales.function(hyper)[..., axis, None, None])  # type: ignore[misc]
             component = Component(

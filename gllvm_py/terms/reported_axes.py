@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gllvm_py._fit.layout import NO_INDEX, SmallMap
+from gllvm_py._fit.layout import NO_INDEX, SmallMap, constant_map
 from gllvm_py._fit.recentre import independent_axes
 from gllvm_py.families.parameters import FLOOR, NEGLIGIBLE, NON_NEGATIVE
 from gllvm_py.terms.base import Estimates, Share, shares_by_term
@@ -156,9 +156,6 @@ class ReportedAxes:
             return np.zeros(self.axes.loadings.shape)
         return NON_NEGATIVE.natural(x[self.axes.curvatures])[0] @ self.counter**2
 
-    def residual_sds(self, x: np.ndarray) -> np.ndarray:
-        return np.sqrt(self.ordination.residual_scales(x) ** 2 @ self.turn**2)
-
     def linear_curvatures(self) -> Linearised:
         assert self.axes.curvatures is not None
         index, scale = self.axes.curvatures[:, self.source], (self.counter**2).sum(axis=0)
@@ -282,7 +279,7 @@ class ReportedAxes:
             by_angle = np.outer(own.values, ordination.axis_sds.jacobian(x) @ weights)
             return [replace(own, index=index, slopes=np.hstack([own.slopes, by_angle])), *found]
         # Loadings carry the scale of an axis, so these SDs follow from its unit variance and have no error.
-        fixed = SmallMap(NO_INDEX, lambda _: sds / scales[0])
+        fixed = constant_map(sds / scales[0])
         return [Estimates.mapped("sigmaLvXcoef", self.names[: len(sds)], x, fixed), *found]
 
     def shares(self) -> list[Share]:
