@@ -18,9 +18,9 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
+from gllvm_py import markov_network, pairwise_associations, simulate_landscape
+from gllvm_py.associations import METHODS
 from gllvm_py.exceptions import DataWarning
-from gllvm_py.markov import markov_network, pairwise_associations, simulate_landscape
-from gllvm_py.markov.associations import METHODS
 from gllvm_py.markov.landscapes import KINDS
 from gllvm_py.plotting.style import MUTED, PALETTE
 from gllvm_py.reporting.wald import critical_value

@@ -1,6 +1,7 @@
 """Generalized linear latent variable models and Markov networks for community ecology."""
 
 from gllvm_py import datasets
+from gllvm_py.associations import pairwise_associations
 from gllvm_py.data import taxonomy_tree
 from gllvm_py.loading import load
 from gllvm_py.markov import (
@@ -9,7 +10,6 @@ from gllvm_py.markov import (
     MarkovResults,
     NetworkPrior,
     markov_network,
-    pairwise_associations,
     simulate_landscape,
 )
 from gllvm_py.model import gllvm

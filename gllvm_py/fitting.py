@@ -1,4 +1,4 @@
-"""From a model to its estimates."""
+"""From the arguments of `gllvm` to a model at its estimates."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -8,16 +8,42 @@ import numpy as np
 
 from gllvm_py._fit.search import Search, Solution
 from gllvm_py._fit.starts import Starts
-from gllvm_py._runtime import Progress
-from gllvm_py.exceptions import InputError
-from gllvm_py.results import GLLVMResults
-from gllvm_py.specification import Model
+from gllvm_py._runtime import Progress, serial_blas
+from gllvm_py._warnings import warn, withholding_warnings
+from gllvm_py.exceptions import ConvergenceWarning, InputError
+from gllvm_py.inference.fitted import Fitted
+from gllvm_py.specification import Model, assemble
 from gllvm_py.specification.canonical import Canonical, canonical
+from gllvm_py.specification.options import FORMULAS, Options, refuse_unknown
 
 
-def estimate(model: Model, start_fit: Any) -> Solution:
+def fit_model(arguments: dict[str, Any], previous: Fitted | None = None) -> Fitted:
+    """`previous` makes the first start."""
+    refuse_unknown(arguments)
+    with serial_blas(), np.errstate(all="ignore"):
+        model = assemble(Options(**arguments))
+        fitted = Fitted(model, _estimate(model, previous))
+        separation = fitted.separation.describe(model)
+    if fitted.solution.failure:
+        warn(f"The fit failed: {fitted.solution.failure}.", ConvergenceWarning)
+    if separation:
+        warn(separation)
+    return fitted
+
+
+def null_llf(model: Model) -> float:
+    """Of the same responses and offsets, with intercepts alone."""
+    bare: dict[str, Any] = dict.fromkeys([*FORMULAS, "X", "TR", "randomB", "colMat", "dist", "distLV"])
+    bare |= {"num_lv": 0, "num_lv_c": 0, "num_RR": 0, "beta0com": False, "method": "QVA", "penalty": None}
+    if (offset := model.problem.offset) is not None:
+        bare["offset"] = np.broadcast_to(offset.T[:, : len(model.tables.kinds)], model.tables.responses.values.shape)
+    with withholding_warnings():
+        return fit_model(model.arguments() | bare).solution.llf
+
+
+def _estimate(model: Model, previous: Fitted | None) -> Solution:
     twin = canonical(model)
-    given, is_optimum = _warm_start(model, twin, start_fit)
+    given, is_optimum = _warm_start(model, twin, previous)
     with Progress("Fitting", model.options.progress, unit=" rounds") as bar:
 
         def report(start: int, best: float) -> None:
@@ -27,19 +53,19 @@ def estimate(model: Model, start_fit: Any) -> Solution:
     return solution if twin.model is model else replace(solution, x=solution.x[twin.places], curvature=None)
 
 
-def _warm_start(model: Model, twin: Canonical, previous: Any) -> tuple[Callable[[Starts], np.ndarray] | None, bool]:
+def _warm_start(
+    model: Model, twin: Canonical, old: Fitted | None
+) -> tuple[Callable[[Starts], np.ndarray] | None, bool]:
     """The first start, and whether it is an optimum for these very responses."""
-    if previous is None:
+    if old is None:
         return None, False
-    if not isinstance(previous, GLLVMResults):
-        raise InputError(f"start_fit must be a fit made by gllvm(), not {type(previous).__name__}.")
-    old, responses = previous._fitted, model.tables.responses
+    responses = model.tables.responses
     places = old.model.tables.responses.sites.get_indexer(responses.sites)
     if (places < 0).any():
         raise InputError(
             f"start_fit lacks site {responses.sites[places < 0][0]!r}; it must be a fit to the same sites."
         )
-    if not previous.converged:
+    if old.solution.failure:
         return None, False
     if (
         (places == np.arange(len(places))).all()
@@ -52,5 +78,5 @@ def _warm_start(model: Model, twin: Canonical, previous: Any) -> tuple[Callable[
         return lambda _: x, is_optimum
     if old.axes is None or not model.problem.shape.axes:
         return None, False
-    scores = previous.getLV().to_numpy()[places][twin.sites]
+    scores = old.scores()[places][twin.sites]
     return lambda starts: starts.continued(scores), False

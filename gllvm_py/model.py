@@ -1,16 +1,9 @@
 """The function that fits a model."""
 
-import warnings
 from typing import Any
 
-import numpy as np
-
-from gllvm_py._runtime import serial_blas
-from gllvm_py.exceptions import ConvergenceWarning, DataWarning
-from gllvm_py.fitting import estimate
 from gllvm_py.results import GLLVMResults
-from gllvm_py.results.summary import separation_note
-from gllvm_py.specification import Options, assemble, refuse_unknown
+from gllvm_py.results.gllvm_results import from_arguments
 
 
 def gllvm(
@@ -172,15 +165,4 @@ def gllvm(
     >>> fit.getLV().shape
     (70, 2)
     """
-    arguments = {name: value for name, value in locals().items() if name not in ("start_fit", "unknown")}
-    refuse_unknown(unknown)
-    with serial_blas(), np.errstate(all="ignore"):
-        model = assemble(Options(**arguments))
-        solution = estimate(model, start_fit)
-        fit = GLLVMResults(model, solution)
-        separation = separation_note(fit._fitted)
-    if solution.failure:
-        warnings.warn(f"The fit failed: {solution.failure}.", ConvergenceWarning, 2)
-    if separation:
-        warnings.warn(separation, DataWarning, 2)
-    return fit
+    return from_arguments({name: value for name, value in locals().items() if name != "unknown"} | unknown)

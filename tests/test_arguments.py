@@ -1,6 +1,7 @@
 """Bad input to `gllvm` is refused at once, in words that name the cause and the mend."""
 
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pytest
 import zoo
 
 from gllvm_py import gllvm
+from gllvm_py._warnings import warn, withholding_warnings
 from gllvm_py.exceptions import DataWarning, InputError
 
 Y, X, TR, COORDS = zoo.community()
@@ -176,3 +178,18 @@ def test_offsets_by_site_by_cell_and_in_the_formula():
     fits = [call(offset=X["b"].iloc[::-1]), call(offset=by_cell), call(formula="~ a + offset(b)")]
     np.testing.assert_allclose([fit.llf for fit in fits], fits[0].llf, atol=1e-5)
     assert abs(fits[0].llf - call().llf) > 1
+
+
+def test_warnings_point_at_the_users_line():
+    y = zoo.community()[0].assign(unseen=0)
+    with pytest.warns(DataWarning, match="set aside") as caught:
+        gllvm(y, family="poisson", num_lv=1)
+    assert [each.filename for each in caught] == [__file__]
+
+
+def test_withholding_warnings_leaves_other_threads_alone():
+    with pytest.warns(DataWarning, match="theirs") as caught, withholding_warnings() as withheld:
+        warn("ours")
+        with ThreadPoolExecutor(1) as pool:
+            pool.submit(warn, "theirs").result()
+    assert len(caught) == 1 and withheld == [("ours", DataWarning)]

@@ -5,8 +5,8 @@ from scipy import sparse
 from scipy.linalg import lapack
 
 from gllvm_py._fit.information import CHUNK_ENTRIES, Information
-from gllvm_py._fit.likelihood import spans
 from gllvm_py._linalg.arrow import block_diagonal, blocks_times, dense
+from gllvm_py._linalg.slicing import spans
 
 
 class Covariance:

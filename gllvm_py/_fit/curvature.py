@@ -10,10 +10,11 @@ from scipy import sparse
 from gllvm_py._fit.features import Features
 from gllvm_py._fit.field import Loaded
 from gllvm_py._fit.layout import NO_INDEX, Side
-from gllvm_py._fit.likelihood import STEP, CellCurvature, Tile, spans
+from gllvm_py._fit.likelihood import STEP, CellCurvature, Tile
 from gllvm_py._fit.objective import Objective, Point
 from gllvm_py._kernels.steps import solve_blocks
 from gllvm_py._linalg.arrow import ArrowSystem, Matrix
+from gllvm_py._linalg.slicing import spans
 from gllvm_py._runtime import ordered_map
 
 DENSE_DESIGN_UP_TO = 200_000

@@ -6,9 +6,9 @@ import numpy as np
 
 from gllvm_py._fit.cross import CrossTerms
 from gllvm_py._fit.curvature import Curvature
-from gllvm_py._fit.likelihood import spans
 from gllvm_py._fit.problem import Problem
 from gllvm_py._linalg.arrow import blocks_times, dense, positive_solver
+from gllvm_py._linalg.slicing import spans
 from gllvm_py._runtime import ordered_map, require_memory
 
 CHUNK_ENTRIES = 1 << 20

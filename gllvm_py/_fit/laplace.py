@@ -31,8 +31,7 @@ class Laplace:
     def __init__(self, problem: Problem, penalty: Penalty, threads: int) -> None:
         self.problem = problem
         self.exact = self.variational = Objective(problem, "LA", penalty, threads)
-        if any(family.name == "ZNIB" for family in problem.community.families):
-            # Between two point masses the log-density curves upwards so often that the determinant is driven to zero.
+        if any(family.concave_laplace for family in problem.community.families):
             self.variational = Objective(problem, "EVA", penalty, threads)
         self.side = 0 if problem.sites.random_slots else 1
         self.field = Field(self._residuals() + problem.sides[self.side].components)

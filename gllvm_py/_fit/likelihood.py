@@ -10,9 +10,9 @@ from gllvm_py._fit.features import Features, SiteMap
 from gllvm_py._fit.problem import Problem
 from gllvm_py._fit.quadrature import node_counts, rule_table
 from gllvm_py._kernels import best_build
+from gllvm_py._linalg.slicing import spans, take_columns, take_rows
 from gllvm_py._runtime import ordered_map
 from gllvm_py.families.base import Rule
-from gllvm_py.families.community import take_columns
 
 TILE_CELLS = 1 << 16
 TILE_SITES = 256
@@ -31,12 +31,6 @@ class CellCurvature(NamedTuple):
     first: tuple[np.ndarray, np.ndarray]
     second: dict[tuple[int, int], np.ndarray]
     among_parameters: np.ndarray
-
-
-def spans(total: int, most: int) -> list[slice]:
-    """Nearly equal slices, none longer than `most`."""
-    count = -(-total // max(most, 1))
-    return [slice(total * k // count, total * (k + 1) // count) for k in range(count)]
 
 
 class Normaliser:
@@ -99,7 +93,7 @@ class Likelihood:
         y, trials, total = self.problem.y.T, self.problem.trials.T, 0.0
         for sites in spans(len(y), TILE_CELLS * 16 // y.shape[1]):
             for member in self.problem.community.members:
-                own_trials = take_columns(trials if len(trials) == 1 else trials[sites], member.columns)
+                own_trials = take_columns(take_rows(trials, sites), member.columns)
                 total += np.nansum(member.family.constant(y[sites, member.columns], own_trials))
         return total
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gllvm_py.families.community import Columns
+from gllvm_py._linalg.slicing import Columns
 from gllvm_py.families.parameters import Transform
 
 

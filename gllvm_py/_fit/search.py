@@ -23,7 +23,8 @@ PATIENCE = 30
 MOST_SCREENING_STEPS = 300
 WORTHWHILE, FAR_APART = 0.5, 50.0  # differences between optima
 LARGE_WORK, WORK_PER_LEVEL = 300_000, 50  # in cells
-MOST_STARTS = 24
+LARGE_STARTS, MOST_STARTS = 4, 24
+RUGGED_PATIENCE = 16  # starts without a gain, where there are many optima and most lie far below the best
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,14 @@ class Solution:
 
 def _agreeing(values: list[float]) -> int:
     return sum(value > max(values) - AGREEMENT for value in values)
+
+
+def _starts_to_wait(lags: np.ndarray, work: int) -> int:
+    """How many starts may fail to gain: few where each is dear, and more, the more optima they have found."""
+    if work > LARGE_WORK / 10:
+        return 2 if work > LARGE_WORK else 5
+    optima = 1 + int((np.diff(lags) > AGREEMENT + 0.1 * lags[1:]).sum())
+    return RUGGED_PATIENCE if optima > 3 and np.quantile(lags, 0.6) > FAR_APART else min(3 + 2 * optima, 10)
 
 
 def make_objective(problem: Problem, method: str, penalty: Penalty, threads: int) -> Objective | Laplace:
@@ -181,21 +190,20 @@ class Search:
         return ascent.rounds > 2 and (lag > 0.5 + PATIENCE * pace or pace < AGREEMENT / 4)
 
     def _enough(self) -> bool:
-        """Stop when starts all agree, or have long failed to do better; the more optima they find, the longer."""
-        values = np.array(self.values)
+        """Stop when starts all agree, or have long failed to do better."""
+        values, problem = np.array(self.values), self.problem
         if self.settings.n_init is not None:
             return len(values) >= self.settings.n_init
         if not np.isfinite(values).any():
             return len(values) >= 3
-        lags, problem = np.minimum(values.max() - values, 1e100), self.problem
+        lags = np.minimum(values.max() - values, 1e100)
         work = problem.y.size + WORK_PER_LEVEL * sum(len(side.shared_index) for side in problem.sides)
         if (lags < AGREEMENT).all():
             return len(values) >= (2 if work > LARGE_WORK else 6 if self.starts.has_rivals else 3)
-        optima = 1 + (np.diff(np.sort(lags)) > AGREEMENT + 0.1 * np.sort(lags)[1:]).sum()
-        most = 16 if optima > 3 and np.quantile(lags, 0.6) > FAR_APART else 0
-        without_gain = len(values) - 1 - np.argmax(lags < WORTHWHILE)
-        patience = 2 if work > LARGE_WORK else 5 if work > LARGE_WORK / 10 else most or min(3 + 2 * optima, 10)
-        return bool(without_gain >= patience) or len(values) >= (4 if work > LARGE_WORK else MOST_STARTS)
+        if len(values) >= (LARGE_STARTS if work > LARGE_WORK else MOST_STARTS):
+            return True
+        since_last_gain = len(values) - 1 - int(np.argmax(lags < WORTHWHILE))
+        return since_last_gain >= _starts_to_wait(np.sort(lags), work)
 
     def _solution(self, ascent: Ascent) -> Solution:
         point, failure = ascent.point, ""

@@ -47,7 +47,7 @@ class Starts:
 
     @cached_property
     def _canonical_places(self) -> np.ndarray:
-        """Each species' rank by figures that ignore the order of the table."""
+        """Each species' rank by figures that ignore the order of the table, for fits that have no canonical twin."""
         y = np.nan_to_num(self.problem.y) if np.isnan(self.problem.y.sum()) else self.problem.y
         totals = y.sum(axis=0)
         keys = [np.float32(key) for key in (y @ totals**2, y @ totals, np.einsum("ij,ij->i", y, y))]

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gllvm_py._linalg.slicing import take_columns
 from gllvm_py.families import Community
-from gllvm_py.families.community import take_columns
 
 CHUNK_CELLS = 1 << 21
 

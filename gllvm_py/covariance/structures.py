@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 
 import numpy as np
+from scipy.linalg import lapack
 
 JITTER = 1e-8  # keeps a singular correlation matrix invertible
 LARGEST_CORRELATION = 0.9999
@@ -56,8 +57,6 @@ class Dense(Structure):
     def correlation(self, angle: float) -> np.ndarray: ...
 
     def precision(self, angle: float) -> tuple[np.ndarray, float]:
-        from scipy.linalg import lapack
-
         matrix = self.correlation(angle)
         root, _ = lapack.dpotrf(matrix + JITTER * np.diag(matrix.diagonal()), lower=True)
         inverse_root, _ = lapack.dtrtri(root, lower=True)

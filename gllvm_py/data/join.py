@@ -1,16 +1,16 @@
 """Finding the row of a table that belongs to each site, species or group."""
 
-import warnings
 from dataclasses import dataclass
 from typing import NoReturn
 
 import numpy as np
 import pandas as pd
 
+from gllvm_py._warnings import warn
 from gllvm_py.data.labels import LISTED, is_default, label_keys, listing, near_matches, require_unique, show
 from gllvm_py.data.responses import Responses
 from gllvm_py.data.traps import UNNAMED
-from gllvm_py.exceptions import DataWarning, InputError
+from gllvm_py.exceptions import InputError
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,11 +64,9 @@ def find_rows(table: pd.DataFrame, target: Target, argument: str, bare: bool) ->
     if target.share_in(index) == 1:  # one table was sorted or shuffled, and pandas kept its row numbers
         return match_labels(table, target, argument)
     if target.labelled or not target.bare:
-        warnings.warn(
+        warn(
             f"Only one of {argument} and {target.owner} labels its {target.noun}, so they are matched by position. "
-            "Give both the same labels to have that checked.",
-            DataWarning,
-            stacklevel=4,
+            "Give both the same labels to have that checked."
         )
     return None
 

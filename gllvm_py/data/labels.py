@@ -11,6 +11,8 @@ import pandas as pd
 
 from gllvm_py.exceptions import InputError
 
+INTERCEPT = "(Intercept)"
+PRESENCE = " (presence)"  # marks the second part of a hurdle model
 LISTED = 5
 _MOST_COMPARED = 20_000
 _NUMBER = re.compile(r"[+\-\u2212]?(\d[\d.,' \u00a0\u202f]*|[.,]\d+)([eE][+-]?\d+)?\s*%?")

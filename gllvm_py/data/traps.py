@@ -1,13 +1,13 @@
 """Response tables that are numeric throughout, and yet do not mean what they say."""
 
 import re
-import warnings
 
 import numpy as np
 import pandas as pd
 
+from gllvm_py._warnings import warn
 from gllvm_py.data.labels import listing, show
-from gllvm_py.exceptions import DataWarning, InputError
+from gllvm_py.exceptions import InputError
 
 UNNAMED = re.compile(r"Unnamed: \d+|")
 _IDENTIFIER = re.compile(
@@ -64,11 +64,9 @@ def _warn_of_renamed_repeats(names: list[str], argument: str) -> None:
     known = set(names)
     repeats = [name for name in names if name.endswith(".1") and name[:-2] in known]
     if repeats:
-        warnings.warn(
+        warn(
             f"{argument} has columns {listing(repeats)}, which is how pandas renames a header that occurs twice. "
-            "They are kept as separate species; add the columns up if they are one.",
-            DataWarning,
-            stacklevel=4,
+            "They are kept as separate species; add the columns up if they are one."
         )
 
 

@@ -55,7 +55,7 @@ class Phylogeny:
             return self.dense.copy()
         assert self.parent is not None and self.length is not None
         assert self.node_of_species is not None and self.tip_scale is not None
-        depth = _depths(self.parent, self.length)
+        depth = node_depths(self.parent, self.length)
         order = np.argsort(self.node_of_species)
         nodes, fork = self.node_of_species[order], depth[self.parent]
         # In preorder, two nodes part at the shallowest fork between them
@@ -98,7 +98,7 @@ def read_phylogeny(colMat: Any, responses: Responses, *, argument: str = "colMat
             f"{argument} has branches whose length is missing or negative. Give every branch a length of zero or "
             "more, or give none, to get Grafen's lengths."
         )
-    depth = _depths(parent, length)
+    depth = node_depths(parent, length)
     if (rootless := depth[nodes] == 0).any():
         raise InputError(f"In {argument}, {listing(responses.species[rootless])} lie at no distance from the root.")
     return _simplified(parent, depth, nodes)
@@ -120,7 +120,7 @@ def _count_below(parent: np.ndarray, tips: np.ndarray) -> np.ndarray:
     return np.array(count)
 
 
-def _depths(parent: np.ndarray, length: np.ndarray) -> np.ndarray:
+def node_depths(parent: np.ndarray, length: np.ndarray) -> np.ndarray:
     """Each node's distance from the root, whose own comes last."""
     depth = [0.0] * (len(parent) + 1)
     for node, (above, branch) in enumerate(zip(parent.tolist(), length.tolist(), strict=True)):

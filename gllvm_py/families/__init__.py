@@ -35,4 +35,4 @@ _ALL: tuple[type[Family], ...] = (
 )
 FAMILIES = {family.name: family for family in _ALL}
 
-__all__ = ["FAMILIES", "Community", "Family", "FamilyOptions", "Ordinal"]
+__all__ = ["FAMILIES", "Community", "Family", "FamilyOptions", "Ordinal", "Tweedie"]

@@ -62,6 +62,10 @@ class Family(ABC):
     discrete: ClassVar[bool] = True
     uses_trials: ClassVar[bool] = False
     zero_is_absence: ClassVar[bool] = True
+    allows_one: ClassVar[bool] = False  # a continuous response has a point mass at one
+    has_units: ClassVar[bool] = False  # the predictor is in the response's units
+    mean_is_inverse_link: ClassVar[bool] = False  # or a linear function of it
+    concave_laplace: ClassVar[bool] = False  # LA takes EVA's curvature, cut off at zero, in its determinant
     predictors: ClassVar[int] = 1
     alike: ClassVar[bool] = True  # every column has the same pieces
     normaliser: ClassVar["staticmethod[[np.ndarray, np.ndarray], np.ndarray] | None"] = None
@@ -166,6 +170,10 @@ EXACT_FIT = "the predictor follows the values almost exactly"
 
 def exp_capped(eta: np.ndarray) -> np.ndarray:
     return np.exp(np.clip(eta, -700, 700))
+
+
+def never_varying(y: np.ndarray) -> np.ndarray:
+    return ~(np.fmax.reduce(y, axis=0) > np.fmin.reduce(y, axis=0))
 
 
 def negative(y: np.ndarray, name: str) -> Violation:

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gllvm_py._linalg.slicing import Columns, take_columns
 from gllvm_py.families.base import Family, FamilyOptions, Piece
-
-Columns = np.ndarray | slice
 
 
 @dataclass(frozen=True)
@@ -17,11 +16,6 @@ class Member:
     family: Family
     species: Columns
     columns: Columns
-
-
-def take_columns(table: np.ndarray, columns: Columns) -> np.ndarray:
-    """Columns of a table that may be one column standing for all."""
-    return table if table.shape[1] == 1 else table[:, columns]
 
 
 class Community:

@@ -7,7 +7,17 @@ import numpy as np
 from scipy import special
 
 from gllvm_py._kernels import best_build
-from gllvm_py.families.base import EXACT_FIT, Density, Family, Meaning, Rule, Violation, exp_capped, negative
+from gllvm_py.families.base import (
+    EXACT_FIT,
+    Density,
+    Family,
+    Meaning,
+    Rule,
+    Violation,
+    exp_capped,
+    negative,
+    never_varying,
+)
 from gllvm_py.families.parameters import POSITIVE, TWEEDIE_POWER, UNBOUNDED, Parameter, room
 
 
@@ -15,6 +25,7 @@ class Gaussian(Family):
     name, density, links, exact = "gaussian", Density.GAUSSIAN, ("identity",), True
     meanings: ClassVar = {"phi": Meaning("standard deviation", EXACT_FIT)}
     discrete = zero_is_absence = False
+    has_units = True
 
     @classmethod
     def violations(cls, y: np.ndarray, trials: np.ndarray) -> Iterator[Violation]:
@@ -22,7 +33,7 @@ class Gaussian(Family):
 
     @classmethod
     def uninformative(cls, y: np.ndarray) -> np.ndarray:
-        return ~(np.fmax.reduce(y, axis=0) > np.fmin.reduce(y, axis=0))
+        return never_varying(y)
 
     def rule(self, method: str) -> int:
         return Rule.PLUG_IN if method == "exact" else Rule.CLOSED_FORM

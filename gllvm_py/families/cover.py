@@ -29,7 +29,7 @@ class Beta(Bounded):
 
     name, density, links, has_bound = "beta", Density.BETA, ("probit", "logit"), False
     discrete = zero_is_absence = False
-    allows_one = False
+    mean_is_inverse_link = True
     meanings: ClassVar = {"phi": Meaning("precision", EXACT_FIT)}
 
     @classmethod
@@ -77,6 +77,7 @@ class HurdleBeta(Beta):
     """Cover where present, and presence, each with its own predictor: cover columns first."""
 
     name, has_bound, zero_is_absence, predictors, alike = "betaH", True, True, 2, False
+    mean_is_inverse_link = False
 
     def __init__(self, y: np.ndarray, trials: np.ndarray, options: FamilyOptions) -> None:
         super().__init__(y, trials, options)
@@ -124,7 +125,7 @@ class OrderedBeta(Beta):
     """
 
     name, has_bound, zero_is_absence, allows_one = "orderedBeta", True, True, True
-    alike = False
+    alike = mean_is_inverse_link = False
 
     def __init__(self, y: np.ndarray, trials: np.ndarray, options: FamilyOptions) -> None:
         super().__init__(y, trials, options)

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from gllvm_py.families.base import Bounded, Cells, Density, FamilyOptions, Piece, Violation
+from gllvm_py.families.base import Bounded, Cells, Density, FamilyOptions, Piece, Violation, never_varying
 from gllvm_py.families.parameters import INCREASING, UNBOUNDED, Parameter
 
 MOST_CLASSES = 30
@@ -42,7 +42,7 @@ class Ordinal(Bounded):
 
     @classmethod
     def uninformative(cls, y: np.ndarray) -> np.ndarray:
-        return ~(np.fmax.reduce(y, axis=0) > np.fmin.reduce(y, axis=0))
+        return never_varying(y)
 
     def encode(self, y: np.ndarray) -> np.ndarray:
         """Each value's place among its species' classes; NaN for a class that the species lacks."""

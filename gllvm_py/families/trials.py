@@ -13,6 +13,7 @@ from gllvm_py.families.parameters import NON_NEGATIVE, Parameter, reciprocal
 
 class Binomial(Bounded):
     name, density, uses_trials = "binomial", Density.BINOMIAL, True
+    mean_is_inverse_link = True
 
     def __init__(self, y: np.ndarray, trials: np.ndarray, options: FamilyOptions) -> None:
         super().__init__(y, trials, options)
@@ -70,6 +71,8 @@ class ZeroInflatedBinomial(Inflated, Binomial):
 
 class ZeroAndNInflatedBinomial(Inflated, Binomial):
     name, masses = "ZNIB", 2
+    # Between two point masses the log-density curves upwards so often that the determinant is driven to zero.
+    concave_laplace = True
     meanings: ClassVar = {
         "phi": Meaning("odds of an extra zero", "no extra zeros"),
         "ZINB_phi": Meaning("odds of an extra full count", "no extra full counts"),

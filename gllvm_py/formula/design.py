@@ -86,7 +86,7 @@ class Design:
             return replace(self, matrix=matrix, offset=_total_offset(recipe.offsets, evaluator))
 
 
-def build_design(text: str, table: pd.DataFrame, *, argument: str = "formula", drop_aliased: bool = False) -> Design:
+def build_design(text: str, table: pd.DataFrame, *, argument: str = "formula") -> Design:
     """Evaluate a bar-free formula on a table.
 
     Parameters
@@ -96,8 +96,6 @@ def build_design(text: str, table: pd.DataFrame, *, argument: str = "formula", d
         As returned by `gllvm_py.data.align_sites` or `gllvm_py.data.as_table`.
     argument : str
         The keyword that the user gave the formula under, for messages.
-    drop_aliased : bool
-        Drop constant and collinear columns, which are otherwise refused.
 
     Returns
     -------
@@ -106,12 +104,10 @@ def build_design(text: str, table: pd.DataFrame, *, argument: str = "formula", d
     with blaming(argument, text):
         terms = expand(text, tuple(table.columns.tolist()) if "." in text else ())
         require_columns(terms.mentioned, table.columns)
-        training = Training(table, "site", terms.variables, allow_constant=drop_aliased)
+        training = Training(table, "site", terms.variables)
         columns = list_columns(terms, training.values, training.codings)
         matrix = training.matrix(columns)
-        kept = independent_columns(
-            matrix, columns, [training.codings], centre=terms.intercept, drop_aliased=drop_aliased
-        )
+        kept = independent_columns(matrix, columns, [training.codings], centre=terms.intercept)
         if len(kept) < len(columns):
             columns, matrix = [columns[position] for position in kept], matrix.take(kept, axis=1)
         return training.design(text, argument, terms.intercept, terms.offsets, columns, matrix, terms.terms)
@@ -120,7 +116,7 @@ def build_design(text: str, table: pd.DataFrame, *, argument: str = "formula", d
 class Training:
     """A formula's variables on the table that it is fitted to."""
 
-    def __init__(self, table: pd.DataFrame, unit: str, variables: tuple[Node, ...], allow_constant: bool) -> None:
+    def __init__(self, table: pd.DataFrame, unit: str, variables: tuple[Node, ...]) -> None:
         self.evaluator = Evaluator(table, unit, {})
         self.values: dict[Node, Value] = {}
         self.codings: dict[Node, Coding] = {}
@@ -129,7 +125,7 @@ class Training:
             if isinstance(value, Factor):
                 self.evaluator.refuse_doubtful_factor(variable, value)
                 coding = self.codings[variable] = learn_coding(value)
-                if len(coding.levels) < 2 and not allow_constant:
+                if len(coding.levels) < 2:
                     raise FormulaError(
                         f"{label(variable)!r} has only one level, {listing(coding.levels)}. Leave it out."
                     )

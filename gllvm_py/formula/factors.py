@@ -1,7 +1,6 @@
 """Categorical variables: their levels, and the contrasts that code them."""
 
 import unicodedata
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,8 +8,9 @@ import numpy as np
 import pandas as pd
 from formulaic.transforms.contrasts import HelmertContrasts, PolyContrasts, SumContrasts
 
+from gllvm_py._warnings import warn
 from gllvm_py.data.labels import label_key, listing, suggest
-from gllvm_py.exceptions import DataWarning, FormulaError
+from gllvm_py.exceptions import FormulaError
 
 
 @dataclass(frozen=True)
@@ -68,11 +68,9 @@ def warn_of_variants(name: str, factor: Factor) -> None:
     for level in [] if factor.declared else factor.levels:
         word = "".join(unicodedata.normalize("NFKC", level).casefold().split()).rstrip(".")
         if len(word) > 2 and spellings.setdefault(word, level) != level:
-            warnings.warn(
+            warn(
                 f"Column {name!r} has both {spellings[word]!r} and {level!r}, which are taken as different levels. "
-                "Spell them alike, or make the column categorical if they do differ.",
-                DataWarning,
-                stacklevel=2,
+                "Spell them alike, or make the column categorical if they do differ."
             )
             return
 

@@ -63,14 +63,14 @@ def build_fourth_corner(
         require_columns(terms.mentioned, available)
         traits = _trait_variables(terms, X, TR)
         sides = (
-            Training(X, "site", tuple(node for node in terms.variables if node not in traits), allow_constant=False),
-            Training(TR, "species", tuple(node for node in terms.variables if node in traits), allow_constant=False),
+            Training(X, "site", tuple(node for node in terms.variables if node not in traits)),
+            Training(TR, "species", tuple(node for node in terms.variables if node in traits)),
         )
         codings = sides[0].codings | sides[1].codings
         columns = list_columns(terms, sides[0].values | sides[1].values, codings, absorbed=traits.issuperset)
         compact = _compact_products(columns, sides, terms.intercept)
         factors = [side.codings for side in sides]
-        kept = independent_columns(compact, columns, factors, centre=False, drop_aliased=False)
+        kept = independent_columns(compact, columns, factors, centre=False)
         columns = [columns[position] for position in kept]
         names = [column_name(column) for column in columns]
         require_distinct(names)

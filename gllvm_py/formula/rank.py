@@ -14,7 +14,7 @@ _ROUNDING = 1e-13
 
 
 def independent_columns(
-    matrix: np.ndarray, columns: list[Column], factors: Sequence[Container[Node]], *, centre: bool, drop_aliased: bool
+    matrix: np.ndarray, columns: list[Column], factors: Sequence[Container[Node]], *, centre: bool
 ) -> list[int]:
     """The positions of the columns to keep. Empty cells of an interaction are dropped; other aliases are refused.
 
@@ -23,7 +23,7 @@ def independent_columns(
     dropped = set()
     for position, partners in _aliases(matrix, centre):
         column, others = columns[position], [columns[partner] for partner in partners]
-        if not drop_aliased and not _is_empty_cell(column, others, factors):
+        if not _is_empty_cell(column, others, factors):
             raise FormulaError(_explanation(column, others, len(matrix) - centre < len(columns)))
         dropped.add(position)
     return [position for position in range(len(columns)) if position not in dropped]

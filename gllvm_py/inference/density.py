@@ -4,8 +4,8 @@ import numpy as np
 
 from gllvm_py._fit.likelihood import expect
 from gllvm_py._fit.quadrature import rule_table
+from gllvm_py._linalg.slicing import take_columns
 from gllvm_py.families import Community
-from gllvm_py.families.community import take_columns
 
 
 def species_sums(community: Community, cells: np.ndarray) -> np.ndarray:

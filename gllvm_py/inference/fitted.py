@@ -1,7 +1,9 @@
 """A model at its estimates, in arrays."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +16,8 @@ from gllvm_py.exceptions import GllvmError
 from gllvm_py.families.parameters import NON_NEGATIVE
 from gllvm_py.inference.separation import Separation, find_separation
 from gllvm_py.specification import Model
-from gllvm_py.terms.base import Estimates, jacobian_of
+from gllvm_py.terms.base import Estimates, Share, Term, jacobian_of
+from gllvm_py.terms.gauges import AxisGauges
 from gllvm_py.terms.reported_axes import ReportedAxes
 
 BORDER_SWEEPS = 4
@@ -30,6 +33,15 @@ class Fitted:
         ordination = self.model.terms.ordination
         return None if ordination is None else ReportedAxes(ordination, self.x)
 
+    def with_solution(self, **changes: Any) -> "Fitted":
+        """The same model with other fields in its solution, and without the curvature of the old one."""
+        return Fitted(self.model, replace(self.solution, **changes, curvature=None))
+
+    def scores(self) -> np.ndarray:
+        """Sites by reported axes."""
+        assert self.axes is not None
+        return self.problem.scores(self.x)[:, : self.problem.shape.axes] @ self.axes.turn
+
     def partners(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """For each column: its coefficients on the scaled covariates, on the slots, and on the squared axes."""
         shape, table = self.problem.shape, self.problem.species.table(x)
@@ -41,14 +53,16 @@ class Fitted:
             -NON_NEGATIVE.natural(table[:, end : shape.first_family_column])[0],
         )
 
+    def predictor_at(self, x: np.ndarray, covariates: np.ndarray, slots: np.ndarray) -> np.ndarray:
+        """Rows of scaled covariates and slots, by columns; without offsets."""
+        partners = self.partners(x)
+        return np.hstack([covariates, slots, slots[:, : partners[2].shape[1]] ** 2]) @ np.hstack(partners).T
+
     def predictor(self, x: np.ndarray) -> np.ndarray:
         """Sites by columns, at the predicted random effects."""
-        problem, (coefficients, on_slots, on_squares) = self.problem, self.partners(x)
-        slots = problem.scores(x)
-        features = np.hstack([problem.covariates, slots, slots[:, : on_squares.shape[1]] ** 2])
-        eta = features @ np.hstack([coefficients, on_slots, on_squares]).T
-        if problem.offset is not None:
-            eta += problem.offset.T
+        eta = self.predictor_at(x, self.problem.covariates, self.problem.scores(x))
+        if self.problem.offset is not None:
+            eta += self.problem.offset.T
         return eta
 
     @cached_property
@@ -82,7 +96,7 @@ class Fitted:
         if self.solution.curvature is not None and (self.problem.alias is not None or rough):
             curvature = self._fresh_curvature()
         gauges = [gauge for term in self.model.all_terms for gauge in term.gauges(self.x)]
-        gauges += self.axes.gauges() if self.axes else []
+        gauges += AxisGauges(self.axes).all() if self.axes else []
         with np.errstate(all="ignore"), serial_blas():
             return Covariance(Information(curvature, 1e-11 / self.problem.units**2, gauges))
 
@@ -91,6 +105,10 @@ class Fitted:
         covariance = self.covariance
         with np.errstate(all="ignore"), serial_blas():
             return covariance(jacobian_of(parts, len(self.x)), block)
+
+    def reported(self, index: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Linearised values, on the axes as they are reported."""
+        return (index, slopes) if self.axes is None else AxisGauges(self.axes).rescaled(index, slopes)
 
     def errors(self, parts: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
         """Standard errors of linearised values; NaN where there is no positive curvature to give one."""
@@ -106,11 +124,19 @@ class Fitted:
         deviations[:, self.problem.own_index] = self.separation.without_runaway(deviations[:, self.problem.own_index])
         return self.x + np.concatenate([deviations, -deviations])[:count]
 
+    def _over_terms(self, of_term: Callable[[Term], list], of_axes: Callable[[ReportedAxes], list]) -> list:
+        """The ordination speaks through the axes that users see."""
+        found, axes = [], self.axes
+        for term in self.model.all_terms:
+            found += of_axes(axes) if axes and term is axes.ordination else of_term(term)
+        return found
+
+    def shares(self) -> list[Share]:
+        return self._over_terms(lambda term: term.shares(self.x), ReportedAxes.shares)
+
     @cached_property
     def estimates(self) -> list[Estimates]:
-        found: list[Estimates] = []
-        for term in self.model.all_terms:
-            found += self.axes.estimates() if self.axes and term is self.axes.ordination else term.estimates(self.x)
+        found: list[Estimates] = self._over_terms(lambda term: term.estimates(self.x), ReportedAxes.estimates)
         limits = self.separation.limits
         if len(self.separation.columns):
             first = int(self.problem.own_intercept)

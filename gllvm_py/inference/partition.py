@@ -1,60 +1,20 @@
 """Shares of the variance of the fitted linear predictor."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gllvm_py.data import suggest
+from gllvm_py.data.labels import INTERCEPT
 from gllvm_py.exceptions import InputError
 from gllvm_py.inference.fitted import Fitted
-from gllvm_py.terms.base import Share
-
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
 
 
-@dataclass(frozen=True, repr=False)
-class VariancePartition:
-    """How much of each species' fitted linear predictor varies with each part of the model.
-
-    Attributes
-    ----------
-    variances : DataFrame
-        Species by groups of terms, on the scale of the linear predictor.
-    """
-
-    variances: pd.DataFrame
-
-    @property
-    def proportions(self) -> pd.DataFrame:
-        """Species by groups; each row sums to one."""
-        return self.variances.div(self.variances.sum(axis=1), axis=0)
-
-    @property
-    def mean(self) -> pd.Series:
-        """Each group's proportion, averaged over species."""
-        return self.proportions.mean().rename("mean proportion")
-
-    def plot(self, ax: "Axes | None" = None) -> "Axes":
-        """Draw `proportions` as one stacked bar for each species, and return the axes."""
-        from gllvm_py.plotting.partition import partition_plot
-
-        return partition_plot(self.proportions, ax=ax)
-
-    def __repr__(self) -> str:
-        return "Mean share of explained variance\n" + self.mean.to_string(float_format="{:.1%}".format)
-
-
-def partition_variance(
-    fitted: Fitted, group: Any, groupnames: Sequence[str] | None, adj_cov: bool
-) -> VariancePartition:
-    shares: list[Share] = []
-    for term in fitted.model.all_terms:
-        shares += fitted.axes.shares() if fitted.axes and term is fitted.axes.ordination else term.shares(fitted.x)
-    shares = [share for share in shares if share.name != "(Intercept)"]
+def partition_variance(fitted: Fitted, group: Any, groupnames: Sequence[str] | None, adj_cov: bool) -> pd.DataFrame:
+    """Columns of the predictor by groups of terms."""
+    shares = [share for share in fitted.shares() if share.name != INTERCEPT]
     if not shares:
         raise InputError("This model has only intercepts, so there is no variance to partition.")
     group_of, variances = _groups(list(dict.fromkeys(share.name for share in shares)), group), {}
@@ -71,7 +31,7 @@ def partition_variance(
         if isinstance(groupnames, str) or len(groupnames) != table.shape[1]:
             raise InputError(f"groupnames needs one name for each of the groups {table.columns.tolist()}.")
         table.columns = pd.Index(groupnames)
-    return VariancePartition(table)
+    return table
 
 
 def _groups(terms: list[str], group: Any) -> dict[str, Any]:

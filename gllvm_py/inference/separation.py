@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from gllvm_py._fit.curvature import Curvature
+from gllvm_py.data.labels import INTERCEPT, listing
 from gllvm_py.inference.density import CellDensity
 from gllvm_py.specification import Model
 
@@ -31,6 +32,22 @@ class Separation:
         if len(self.columns):
             deviations[:, self.columns] -= np.einsum("jab,djb->dja", self.projectors, deviations[:, self.columns])
         return deviations
+
+    def describe(self, model: Model) -> str:
+        """Empty if no species is separated."""
+        slopes = model.terms.slopes
+        if not len(self.columns):
+            return ""
+        terms = [INTERCEPT] * slopes.intercept + (slopes.design.terms if slopes.design else [])
+        involved = list(dict.fromkeys(np.array(terms, object)[(self.limits != 0).any(axis=0)]))
+        species = listing(model.labels[self.columns])
+        if not (involved := [term for term in involved if term != INTERCEPT]):
+            return f"Separation: the intercept is infinite for {species}, present always or never."
+        return (
+            f"Separation: the coefficients of {listing(involved)} have no finite estimate for {species}, always or "
+            "never present in part of the data. They are reported as infinite; penalty={'slopes': 2.5} gives finite "
+            "slopes."
+        )
 
 
 def find_separation(

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse, special
 
-from gllvm_py._fit.likelihood import spans
 from gllvm_py._linalg.arrow import positive_solver
+from gllvm_py._linalg.slicing import spans, take_rows
 from gllvm_py.inference.fitted import Fitted
 
 SMALLEST_TAIL = 1e-15
@@ -40,7 +40,7 @@ def dunn_smyth(fitted: Fitted, seed: int) -> np.ndarray:
     tables, community, rng = fitted.model.tables, fitted.model.community, _own_stream(seed)
     eta, residuals = fitted.predictor(fitted.x), np.empty(tables.responses.values.shape)
     for rows in spans(len(eta), (1 << 18) // eta.shape[1]):
-        y, trials = tables.responses.values[rows], tables.trials if len(tables.trials) == 1 else tables.trials[rows]
+        y, trials = tables.responses.values[rows], take_rows(tables.trials, rows)
         below, at = (
             community.apply(name, eta[rows], fitted.theta, trials, y=np.nan_to_num(y)) for name in ("cdf_below", "cdf")
         )

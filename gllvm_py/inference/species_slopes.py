@@ -8,9 +8,9 @@ import pandas as pd
 from scipy import special
 
 from gllvm_py.data import suggest
+from gllvm_py.data.labels import INTERCEPT
 from gllvm_py.exceptions import InputError
 from gllvm_py.inference.fitted import Fitted
-from gllvm_py.terms.community import INTERCEPT
 
 
 @dataclass(frozen=True)

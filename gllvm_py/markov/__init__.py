@@ -1,6 +1,5 @@
 """Markov networks: direct interactions between species, from presences and absences (Harris 2016)."""
 
-from gllvm_py.markov.associations import pairwise_associations
 from gllvm_py.markov.landscapes import Landscape, simulate_landscape
 from gllvm_py.markov.model import markov_network
 from gllvm_py.markov.network import MarkovNetwork
@@ -13,6 +12,5 @@ __all__ = [
     "MarkovResults",
     "NetworkPrior",
     "markov_network",
-    "pairwise_associations",
     "simulate_landscape",
 ]

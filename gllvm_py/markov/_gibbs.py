@@ -3,18 +3,13 @@
 from collections.abc import Callable, Iterator
 
 import numpy as np
+from scipy.special import expit
 
 SPECIES_AT_ONCE = 16
 
 
-def presence_probability(log_odds: np.ndarray) -> np.ndarray:
-    from scipy.special import expit
-
-    return expit(log_odds)
-
-
 def presence_sampler(rng: np.random.Generator) -> Callable[[np.ndarray], np.ndarray]:
-    return lambda log_odds: rng.random(log_odds.shape) < presence_probability(log_odds)
+    return lambda log_odds: rng.random(log_odds.shape) < expit(log_odds)
 
 
 def sweeps(

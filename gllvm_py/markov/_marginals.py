@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from itertools import islice
 
 import numpy as np
+from scipy.special import expit
 
 from gllvm_py.markov._enumeration import Enumeration, pass_seconds
-from gllvm_py.markov._gibbs import presence_probability, presence_sampler, sweeps
+from gllvm_py.markov._gibbs import presence_sampler, sweeps
 
 PASSES = 3
 LEAST_CHAINS = 1000
@@ -62,5 +63,5 @@ def gibbs_marginals(
     chains = np.repeat(distinct, -(-LEAST_CHAINS // len(distinct)), axis=0)
     run = sweeps(chains, beta, starting_states(chains, observed, rng), presence_sampler(rng), count)
     burn_in = int(BURN_IN_SHARE * count)
-    total = sum(presence_probability(chains + state @ beta) for state in islice(run, burn_in, None))
+    total = sum(expit(chains + state @ beta) for state in islice(run, burn_in, None))
     return np.reshape(total, (len(distinct), -1, len(beta))).mean(axis=1)[field_of_site] / (count - burn_in)

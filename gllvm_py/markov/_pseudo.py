@@ -18,9 +18,8 @@ STEP_TOLERANCE = 1e-2
 SANDWICH_TOLERANCE = 3e-3
 MAX_ITERATIONS = 1000
 MAX_LEVERAGE = 0.5
-SINGLE_PRECISION_INFLATION = (
-    1e3  # below this variance inflation, float32 is ample for that tolerance, and twice as fast
-)
+# Below this variance inflation, float32 is ample for that tolerance, and twice as fast.
+SINGLE_PRECISION_INFLATION = 1e3
 SITES_AT_ONCE = 64
 FLOPS_PER_SECOND = 2e10  # nominal, as in _enumeration
 

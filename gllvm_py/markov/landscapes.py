@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from gllvm_py._runtime import serial_blas
+from gllvm_py.data.arguments import choose, whole_number
 from gllvm_py.data.tables import numbered
-from gllvm_py.markov._gibbs import last_state, presence_probability, presence_sampler
-from gllvm_py.markov._inputs import Seed, require_choice, require_count
+from gllvm_py.markov._gibbs import last_state, presence_sampler
 from gllvm_py.markov._layout import pair_count, symmetric
+from gllvm_py.markov.inputs import Seed
 
 KINDS = ("no_env", "env", "abund")
 
@@ -57,9 +59,9 @@ def simulate_landscape(
     -------
     Landscape
     """
-    require_choice(kind, KINDS, "kind")
+    choose("kind", kind, KINDS)
     for name, count in (("n_sites", n_sites), ("n_species", n_species), ("sweeps", sweeps)):
-        require_count(count, name)
+        whole_number(name, count, 1)
     rng = np.random.default_rng(seed)
     abundances, pairs = kind == "abund", pair_count(n_species)
     alpha = rng.normal(5 if abundances else -1, 1, n_species)
@@ -75,7 +77,7 @@ def simulate_landscape(
                 fields, beta, np.logaddexp(0, fields), lambda eta: rng.poisson(np.logaddexp(0, eta)), sweeps
             )
         else:
-            state = last_state(fields, beta, presence_probability(fields), presence_sampler(rng), sweeps)
+            state = last_state(fields, beta, expit(fields), presence_sampler(rng), sweeps)
     species = numbered("sp", n_species)
     counts = pd.DataFrame(state.astype(int), columns=species)
     return Landscape(

@@ -1,20 +1,21 @@
 """Fitting a Markov network: checks the input and chains the stages."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gllvm_py._runtime import thread_count
+from gllvm_py._warnings import warn
 from gllvm_py.data import Responses, align_sites
-from gllvm_py.exceptions import ConvergenceWarning, DataWarning, FormulaError, InputError
+from gllvm_py.data.arguments import choose, whole_number
+from gllvm_py.exceptions import ConvergenceWarning, FormulaError, InputError
 from gllvm_py.formula import Design, all_columns_formula, build_design, parse_formula
 from gllvm_py.markov._cost import require_affordable, use_exact
 from gllvm_py.markov._estimate import estimate
 from gllvm_py.markov._exact import exact_seconds
-from gllvm_py.markov._inputs import locate, read_community, require_choice, require_count
 from gllvm_py.markov._pseudo import pseudo_cost
+from gllvm_py.markov.inputs import locate, read_community
 from gllvm_py.markov.priors import NetworkPrior
 from gllvm_py.markov.results import MarkovResults
 
@@ -67,8 +68,8 @@ def markov_network(
     TooLargeError
         At once, if the fit would take over an hour or 4 GB.
     """
-    require_choice(method, ("auto", "exact", "pseudo"), "method")
-    require_count(maxiter, "maxiter")
+    choose("method", method, ("auto", "exact", "pseudo"))
+    whole_number("maxiter", maxiter, 1)
     threads = thread_count(n_jobs)
     prior = prior if isinstance(prior, NetworkPrior) else NetworkPrior(prior)
     responses, set_aside, named = read_community(y, blanks)
@@ -81,9 +82,9 @@ def markov_network(
     presences = pd.DataFrame(responses.values.astype(np.int8), responses.sites, responses.species)
     fit = MarkovResults(found, presences, table, design, str(prior), set_aside, n_jobs)
     if not fit.converged:
-        warnings.warn(fit._convergence_note(), ConvergenceWarning, stacklevel=2)
+        warn(fit._convergence_note(), ConvergenceWarning)
     if note := fit._unbounded_note():
-        warnings.warn(note, DataWarning, stacklevel=2)
+        warn(note)
     return fit
 
 

@@ -5,9 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from gllvm_py._runtime import serial_blas, thread_count
 from gllvm_py.data import Responses, align_labels, align_sites, as_table, suggest
+from gllvm_py.data.arguments import choose, whole_number
 from gllvm_py.data.labels import clean_labels, is_default, listing, require_unique
 from gllvm_py.data.tables import numbered
 from gllvm_py.exceptions import InputError, TooLargeError
@@ -15,7 +17,7 @@ from gllvm_py.markov import _gibbs, _marginals
 from gllvm_py.markov._cost import require_affordable, use_exact
 from gllvm_py.markov._enumeration import Enumeration, pass_seconds
 from gllvm_py.markov._grid import pair_energy, states
-from gllvm_py.markov._inputs import Seed, locate, pair_table, read_presences, require_choice, require_count
+from gllvm_py.markov.inputs import Seed, locate, pair_table, read_presences
 from gllvm_py.plotting.heatmap import heatmap
 from gllvm_py.plotting.network import network_plot
 
@@ -166,7 +168,7 @@ class MarkovNetwork:
     def conditional(self, y: Any, X: Any = None) -> pd.DataFrame:
         """For each cell of the complete table `y`, the probability of presence given all other species at the site."""
         sites, fields, present = self._sites(X, y, "y", complete=True)
-        return pd.DataFrame(_gibbs.presence_probability(fields + present @ self._beta), sites, self.species)
+        return pd.DataFrame(expit(fields + present @ self._beta), sites, self.species)
 
     def prevalence(self, X: Any = None, *, method: str = "auto", sweeps: int = SWEEPS, seed: Seed = 0) -> pd.DataFrame:
         """The share of sites that each species is expected to occupy. The arguments are those of `predict`.
@@ -177,7 +179,7 @@ class MarkovNetwork:
             Columns with_interactions, without_interactions (every beta set to zero) and their difference.
         """
         together = self.predict(X, method=method, sweeps=sweeps, seed=seed).mean()
-        alone = _gibbs.presence_probability(self._sites(X)[1]).mean(axis=0)
+        alone = expit(self._sites(X)[1]).mean(axis=0)
         return pd.DataFrame(
             {"with_interactions": together, "without_interactions": alone, "difference": together - alone}
         )
@@ -222,7 +224,7 @@ class MarkovNetwork:
         sites, fields, _ = self._sites(X)
         distinct, field_of_site = np.unique(fields, axis=0, return_inverse=True)
         if n_sites is not None and n_sites != len(sites):
-            require_count(n_sites, "n_sites")
+            whole_number("n_sites", n_sites, 1)
             if len(distinct) > 1:
                 raise InputError(f"The covariates describe {len(sites)} sites, not {n_sites}. Pass X without n_sites.")
             sites, field_of_site = pd.RangeIndex(n_sites), np.zeros(n_sites, int)
@@ -245,8 +247,8 @@ class MarkovNetwork:
         return heatmap(self.beta, ax=ax, order=order, label=BETA_LABEL)
 
     def _sums_exactly(self, method: str, sweeps: int, seconds: float) -> bool:
-        require_choice(method, METHODS, "method")
-        require_count(sweeps, "sweeps")
+        choose("method", method, METHODS)
+        whole_number("sweeps", sweeps, 1)
         return use_exact(method, seconds, f"Exact sums over {len(self.species)} species", "gibbs")
 
     def _enumeration(self, fields: np.ndarray, passes: int) -> tuple[Enumeration, np.ndarray]:

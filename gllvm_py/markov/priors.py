@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gllvm_py.data.arguments import choose
 from gllvm_py.exceptions import InputError
 from gllvm_py.markov._density import SHAPES, Density
-from gllvm_py.markov._inputs import pair_table, require_choice
 from gllvm_py.markov._layout import pack
+from gllvm_py.markov.inputs import pair_table
 
 DEFAULT_SCALE = 2.0
 
@@ -46,7 +47,7 @@ class NetworkPrior:
     alpha_scale: float | None = None
 
     def __post_init__(self) -> None:
-        require_choice(self.kind, SHAPES, "prior")
+        choose("prior", self.kind, SHAPES)
         if not (isinstance(self.df, Real) and 0 < self.df < np.inf):
             raise InputError(f"The prior's df must be a positive number, not {self.df!r}.")
         if not (isinstance(self.alpha_location, Real) and isinstance(self.alpha_scale, Real | None)):

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from gllvm_py.data.labels import show
+from gllvm_py.data.labels import INTERCEPT, show
 from gllvm_py.exceptions import GllvmError
 from gllvm_py.formula import Design, build_design
 from gllvm_py.markov._estimate import Estimate
-from gllvm_py.markov._inputs import describe_set_aside
 from gllvm_py.markov._layout import split, symmetric, unpack
+from gllvm_py.markov.inputs import describe_set_aside
 from gllvm_py.markov.network import BETA_LABEL, MarkovNetwork
 from gllvm_py.plotting.heatmap import heatmap
 from gllvm_py.plotting.network import network_plot
@@ -23,7 +23,6 @@ from gllvm_py.storage import write_archive
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
 
-INTERCEPT = "(Intercept)"
 MOST_NAMED = 20
 
 

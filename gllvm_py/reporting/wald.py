@@ -5,14 +5,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
+from scipy.special import ndtr, ndtri
 
 from gllvm_py.exceptions import InputError
 
 
 def critical_value(alpha: float) -> float:
     """Half the width, in standard errors, of a normal interval of level 1 - `alpha`."""
-    from scipy.special import ndtri
-
     if not 0 < alpha < 1:
         raise InputError(f"alpha must lie between 0 and 1 (0.05 gives 95% intervals), not {alpha!r}.")
     return float(-ndtri(alpha / 2))
@@ -20,8 +19,6 @@ def critical_value(alpha: float) -> float:
 
 def wald_table(estimates: pd.Series, errors: pd.Series, alpha: float = 0.05) -> pd.DataFrame:
     """Columns estimate, std_err, z, pvalue, lower and upper. An error of zero or NaN gives no test."""
-    from scipy.special import ndtr
-
     margin = critical_value(alpha) * errors
     z = estimates / errors.where(errors > 0)
     columns = {"estimate": estimates, "std_err": errors, "z": z, "pvalue": 2 * ndtr(-z.abs())}

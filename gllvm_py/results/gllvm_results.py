@@ -1,22 +1,19 @@
 """The fitted model that users hold."""
 
 import os
-import warnings
 from dataclasses import fields, replace
-from functools import cached_property
 from typing import Any
-
-import numpy as np
-import pandas as pd
 
 from gllvm_py._fit.search import Solution
 from gllvm_py.data import suggest
-from gllvm_py.exceptions import GllvmWarning, InputError
+from gllvm_py.exceptions import InputError
+from gllvm_py.fitting import fit_model
 from gllvm_py.inference.fitted import Fitted
 from gllvm_py.reporting.summary import Summary
 from gllvm_py.results.plots import PlotResults
 from gllvm_py.results.summary import summarise
-from gllvm_py.specification import Model, Options, assemble
+from gllvm_py.specification import Options, assemble
+from gllvm_py.storage import write_archive
 
 R_NAMES = {
     "logLik": "llf",
@@ -48,51 +45,6 @@ class GLLVMResults(PlotResults):
     Standard errors, and all that needs them, are computed on first use.
     """
 
-    def __init__(self, model: Model, solution: Solution) -> None:
-        self._fitted = Fitted(model, solution)
-
-    @property
-    def llf(self) -> float:
-        """The method's approximation to the marginal log-likelihood, with all constants and without any penalty."""
-        return self._fitted.solution.llf
-
-    @property
-    def df(self) -> int:
-        """The number of free parameters. Predicted random effects do not count."""
-        return int(sum(term.df for term in self._fitted.model.all_terms))
-
-    @cached_property
-    def nobs(self) -> int:  # type: ignore[override]
-        """The number of observed cells."""
-        values = self._fitted.model.tables.responses.values
-        return int(values.size - np.count_nonzero(np.isnan(values)))
-
-    @property
-    def converged(self) -> bool:
-        """Whether fresh gradient and curvature at the estimates show a maximum."""
-        return not self._fitted.solution.failure
-
-    @property
-    def method(self) -> str:
-        """The objective that was maximised: "QVA", "VA", "EVA" or "LA"."""
-        return self._fitted.model.options.method
-
-    @property
-    def starts(self) -> pd.Series:
-        """The objective, with any penalty, that each start reached."""
-        return pd.Series(self._fitted.solution.start_values, name="objective").rename_axis("start")
-
-    @property
-    def y(self) -> pd.DataFrame:
-        """The responses that were fitted, as numbers."""
-        tables = self._fitted.model.tables
-        return tables.frame(tables.responses.values.copy())
-
-    @property
-    def X(self) -> pd.DataFrame:
-        """The site variables of the fitted sites: studyDesign and X, side by side."""
-        return self._fitted.model.tables.design_table.copy()
-
     def summary(self, alpha: float = 0.05, max_rows: int | None = 20) -> Summary:
         """A report that prints as text, shows as HTML in notebooks, and has `as_latex()`.
 
@@ -114,27 +66,13 @@ class GLLVMResults(PlotResults):
 
         The tables are those that this fit used: sites that were dropped and species that were set aside stay out.
         """
-        from gllvm_py.model import gllvm
-
         arguments = self._fitted.model.arguments()
         if "y" in changes or "data" in changes:
             arguments |= {"y": None, "blanks": self._fitted.model.options.blanks}
-        return gllvm(**arguments | changes)
-
-    def _null_llf(self) -> float:
-        bare = dict.fromkeys(
-            ["X", "TR", "formula", "lv_formula", "randomX", "randomB", "lvCor", "row_eff", "colMat", "dist", "distLV"]
-        )
-        offset, tables = self._fitted.problem.offset, self._fitted.model.tables
-        if offset is not None:
-            bare["offset"] = np.broadcast_to(offset.T[:, : len(tables.kinds)], tables.responses.values.shape)
-        with warnings.catch_warnings(action="ignore", category=GllvmWarning):
-            return self.update(**bare, num_lv=0, num_lv_c=0, num_RR=0, beta0com=False, method="QVA", penalty=None).llf
+        return from_arguments(arguments | changes)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the fit, with its data, to a file that `gllvm_py.load` opens. The file holds no code."""
-        from gllvm_py.storage import write_archive
-
         write_archive(path, "gllvm", self._content())
 
     def _content(self) -> dict[str, Any]:
@@ -169,10 +107,18 @@ class GLLVMResults(PlotResults):
         return f"<gllvm fit: {families}, {axes}, {size}, {self.method}; {state}>"
 
 
+def from_arguments(arguments: dict[str, Any]) -> GLLVMResults:
+    """Fit, given every keyword of `gllvm`."""
+    start = arguments.pop("start_fit", None)
+    if not isinstance(start, GLLVMResults | None):
+        raise InputError(f"start_fit must be a fit made by gllvm(), not {type(start).__name__}.")
+    return GLLVMResults(fit_model(arguments, None if start is None else start._fitted))
+
+
 def from_saved(content: dict[str, Any]) -> GLLVMResults:
     """Put the model together again, and hand it its estimates."""
     model, solution = assemble(Options(**content["arguments"])), Solution(**content["solution"])
     if solution.x.shape != model.problem.start.shape:
         raise InputError("The saved estimates do not match the saved model: the file is damaged.")
     tables = replace(model.tables, set_aside=content["set_aside"], dropped_sites=content["dropped_sites"])
-    return GLLVMResults(replace(model, tables=tables), solution)
+    return GLLVMResults(Fitted(replace(model, tables=tables), solution))

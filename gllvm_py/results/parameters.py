@@ -8,9 +8,9 @@ import pandas as pd
 from gllvm_py._runtime import require_memory
 from gllvm_py.data import suggest
 from gllvm_py.exceptions import InputError
-from gllvm_py.inference.fitted import Fitted
 from gllvm_py.inference.species_slopes import SpeciesSlopes, level_contrasts, species_slopes, term_tests
-from gllvm_py.reporting.wald import WaldResults, adjust_pvalues, wald_table
+from gllvm_py.reporting.wald import adjust_pvalues, wald_table
+from gllvm_py.results.base import BaseResults
 from gllvm_py.terms.base import Effects, Estimates
 
 # Intervals of these blocks, and of the families' own, are made on a scale without limits.
@@ -39,9 +39,7 @@ def _interval_within(
     return lower, np.where(estimate + margin > high, high, np.fmin(upper, estimate + 2 * margin))
 
 
-class ParameterResults(WaldResults):
-    _fitted: Fitted
-
+class ParameterResults(BaseResults):
     @cached_property
     def _estimates(self) -> list[Estimates]:
         blocks = list(dict.fromkeys(each.block for each in self._fitted.estimates))
@@ -76,13 +74,9 @@ class ParameterResults(WaldResults):
     def _boundary(self) -> np.ndarray:
         return np.concatenate([np.broadcast_to(each.boundary, len(each.values)) for each in self._estimates])
 
-    def _reported(self, index: np.ndarray, slopes: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Linearised values, on the axes as they are reported."""
-        return [(index, slopes) if self._fitted.axes is None else self._fitted.axes.rescaled(index, slopes)]
-
     @property
     def _jacobian(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        return [part for each in self._estimates for part in self._reported(each.index, each.slopes)]
+        return [self._fitted.reported(each.index, each.slopes) for each in self._estimates]
 
     @cached_property
     def _errors(self) -> np.ndarray:
@@ -160,7 +154,9 @@ class ParameterResults(WaldResults):
         )
         return wald_table(
             values,
-            pd.Series(self._fitted.errors(self._reported(index, slopes)), values.index).where(np.isfinite(values)),
+            pd.Series(self._fitted.errors([self._fitted.reported(index, slopes)]), values.index).where(
+                np.isfinite(values)
+            ),
             alpha,
         )
 

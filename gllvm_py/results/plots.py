@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from gllvm_py.data.arguments import choose, pick, whole_number
 from gllvm_py.exceptions import InputError
 from gllvm_py.plotting.curves import curve_plot
 from gllvm_py.plotting.effects import effect_panels, excludes_zero
@@ -13,11 +14,13 @@ from gllvm_py.plotting.heatmap import heatmap, similarity_order
 from gllvm_py.plotting.ordination import ordination_plot
 from gllvm_py.plotting.phylogeny import phylogeny_plot
 from gllvm_py.plotting.residuals import TITLES, residual_panels
-from gllvm_py.results import plot_tables
-from gllvm_py.results.ordination import OrdinationResults
-from gllvm_py.results.plot_tables import pick
+from gllvm_py.results.correlations import CorrelationResults
+from gllvm_py.results.figures.curves import curve_table
+from gllvm_py.results.figures.effects import coefficient_tables, random_effect_tables
+from gllvm_py.results.figures.ordination import ordination_tables, site_colours
+from gllvm_py.results.figures.phylogeny import phylogeny_tables
+from gllvm_py.results.figures.residuals import residual_tables
 from gllvm_py.results.prediction import PredictionResults
-from gllvm_py.specification.options import choose, whole_number
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,7 +29,7 @@ MOST_SITES_LABELLED = 100
 SCALES = {"response": "Expected response", "link": "Linear predictor", "presence": "Probability of presence"}
 
 
-class PlotResults(OrdinationResults, PredictionResults):
+class PlotResults(CorrelationResults, PredictionResults):
     def ordiplot(
         self,
         biplot: bool = False,
@@ -90,8 +93,8 @@ class PlotResults(OrdinationResults, PredictionResults):
         if ind_spp is not None:
             whole_number("ind_spp", ind_spp, 1)
         species = ind_spp or len(self._fitted.model.labels) * bool(biplot)
-        colours = None if color is None else plot_tables.site_colours(self, color)
-        tables = plot_tables.ordination_tables(self, names[:2], type, alpha, species, level, predict_region)
+        colours = None if color is None else site_colours(self, color)
+        tables = ordination_tables(self, names[:2], type, alpha, species, level, predict_region)
         if table:
             return tables
         if label_sites is None:
@@ -137,7 +140,7 @@ class PlotResults(OrdinationResults, PredictionResults):
         ndarray of Axes, or DataFrame
             The table has the columns of `summary_frame`, by panel and row.
         """
-        tables = plot_tables.coefficient_tables(self, block, which_Xcoef, species, alpha)
+        tables = coefficient_tables(self, block, which_Xcoef, species, alpha)
         return _show_effects(tables, order, "Estimate", axes, table)
 
     def randomCoefplot(
@@ -160,7 +163,7 @@ class PlotResults(OrdinationResults, PredictionResults):
         ndarray of Axes, or DataFrame
             The table has columns estimate, std_err, lower and upper, with time or x and y where they apply.
         """
-        return _show_effects(plot_tables.random_effect_tables(self, which, alpha), order, "Effect", axes, table)
+        return _show_effects(random_effect_tables(self, which, alpha), order, "Effect", axes, table)
 
     def corrplot(
         self,
@@ -242,7 +245,7 @@ class PlotResults(OrdinationResults, PredictionResults):
         ndarray of Axes, or dict of DataFrame
             The tables are "effects", in the order of the tree, "means", and "tree", with a row for each branch.
         """
-        tables = plot_tables.phylogeny_tables(self, which_Xcoef, alpha)
+        tables = phylogeny_tables(self, which_Xcoef, alpha)
         return tables if table else phylogeny_plot(tables, axes)
 
     def plot(self, which: Any = None, *, alpha: float = 0.05, axes: Any = None, table: bool = False) -> Any:
@@ -268,7 +271,7 @@ class PlotResults(OrdinationResults, PredictionResults):
             The tables are "cells" (for panels 1 and 5), "qq", "sites" and "species".
         """
         names = pick("which", which, TITLES, numbered=True)
-        tables = plot_tables.residual_tables(self, names, alpha)
+        tables = residual_tables(self, names, alpha)
         return tables if table else residual_panels(tables, names, axes)
 
     def response_curves(
@@ -311,7 +314,7 @@ class PlotResults(OrdinationResults, PredictionResults):
             The table has column mean, and with `bands` lower and upper, by species and value.
         """
         choose("type", type, SCALES)
-        curves, observed = plot_tables.curve_table(self, along, species, at, type, alpha if bands else None)
+        curves, observed = curve_table(self, along, species, at, type, alpha if bands else None)
         return curves if table else curve_plot(curves, SCALES[type], observed, ax)
 
 

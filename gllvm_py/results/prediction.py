@@ -10,16 +10,18 @@ import numpy as np
 import pandas as pd
 
 from gllvm_py._runtime import Progress, require_memory, serial_blas
+from gllvm_py.data.arguments import choose, whole_number
 from gllvm_py.exceptions import InputError
 from gllvm_py.families import Ordinal
-from gllvm_py.inference.fitted import Fitted
+from gllvm_py.fitting import null_llf
 from gllvm_py.inference.measures import OF_PRESENCES, OF_RESPONSES, measure_table
-from gllvm_py.inference.partition import VariancePartition, partition_variance
-from gllvm_py.inference.prediction import Prediction, Request
+from gllvm_py.inference.partition import partition_variance
+from gllvm_py.inference.prediction import Prediction
+from gllvm_py.inference.request import Request
 from gllvm_py.inference.simulation import dunn_smyth, simulations
 from gllvm_py.reporting.wald import critical_value
 from gllvm_py.results.parameters import ParameterResults
-from gllvm_py.specification.options import choose, whole_number
+from gllvm_py.results.partition import VariancePartition
 
 AGAINST_NULL = ("McFaddenR2", "CoxSnellR2", "NagelkerkeR2")
 DRAWN_VALUES = 1 << 24  # held at a time, for intervals
@@ -54,8 +56,6 @@ class PredictionIntervals:
 
 
 class PredictionResults(ParameterResults):
-    _fitted: Fitted
-
     def predict(
         self,
         X: Any = None,
@@ -201,10 +201,7 @@ class PredictionResults(ParameterResults):
         -------
         VariancePartition
         """
-        return partition_variance(self._fitted, group, groupnames, adj_cov)
-
-    def _null_llf(self) -> float:
-        raise NotImplementedError
+        return VariancePartition(partition_variance(self._fitted, group, groupnames, adj_cov))
 
     def goodnessOfFit(self, measure: str | Sequence[str] | None = None, *, species: bool = False) -> Any:
         """Compare the fitted values with the responses.
@@ -240,7 +237,7 @@ class PredictionResults(ParameterResults):
             return table.set_axis(model.tables.responses.species)
         values = table.iloc[0].to_dict()
         if len(own) < len(names):
-            null = self._null_llf()
+            null = null_llf(model)
             cox_snell = -np.expm1(2 * (null - self.llf) / self.nobs)
             nagelkerke = cox_snell / -np.expm1(2 * null / self.nobs)
             values |= dict(zip(AGAINST_NULL, (1 - self.llf / null, cox_snell, nagelkerke), strict=True))

@@ -40,7 +40,5 @@ def require_comparable(first: Model, other: Model) -> None:
 def _point_masses(model: Model) -> np.ndarray:
     """The cells that add a probability to the likelihood, and not a density."""
     y, kinds = model.tables.responses.values, model.tables.kinds
-    discrete, zero, one = np.array(
-        [(kind.discrete, kind.zero_is_absence, getattr(kind, "allows_one", False)) for kind in kinds]
-    ).T
+    discrete, zero, one = np.array([(kind.discrete, kind.zero_is_absence, kind.allows_one) for kind in kinds]).T
     return (discrete & ~np.isnan(y)) | (zero & (y == 0)) | (one & (y == 1))

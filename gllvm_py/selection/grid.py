@@ -1,7 +1,6 @@
 """A grid of models, ranked by an information criterion."""
 
 import inspect
-import warnings
 from dataclasses import dataclass, replace
 from itertools import product
 from typing import TYPE_CHECKING, Any
@@ -10,15 +9,17 @@ import numpy as np
 import pandas as pd
 
 from gllvm_py._runtime import serial_blas
-from gllvm_py.exceptions import ConvergenceWarning, DataWarning, GllvmError, InputError
+from gllvm_py._warnings import warn, withholding_warnings
+from gllvm_py.data.arguments import choose
+from gllvm_py.exceptions import ConvergenceWarning, GllvmError, InputError
+from gllvm_py.inference.fitted import Fitted
 from gllvm_py.model import gllvm
+from gllvm_py.plotting.selection import selection_plot
 from gllvm_py.reporting.summary import Summary
 from gllvm_py.results import GLLVMResults
-from gllvm_py.results.summary import separation_note
 from gllvm_py.selection.comparable import require_comparable
 from gllvm_py.selection.workers import ONE_THREAD, Failure, Workers, refit
 from gllvm_py.specification import Options, assemble, refuse_unknown
-from gllvm_py.specification.options import choose
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -81,8 +82,6 @@ class Selection:
         -------
         Axes
         """
-        from gllvm_py.plotting.selection import selection_plot
-
         table = self.table
         varied = table.columns[: table.columns.get_loc("llf")].tolist()
         if not varied:
@@ -193,7 +192,7 @@ def _check(candidates: list[dict[str, Any]]) -> tuple[int, list[int]]:
     """
     defaults = {name: each.default for name, each in inspect.signature(gllvm).parameters.items()}
     first, errors, sizes = None, [], [0] * len(candidates)
-    with serial_blas(), np.errstate(all="ignore"), warnings.catch_warnings(record=True, action="always") as caught:
+    with serial_blas(), np.errstate(all="ignore"), withholding_warnings() as caught:
         for number, candidate in enumerate(candidates):
             chosen = {
                 name: each for name, each in (defaults | candidate).items() if name not in ("start_fit", "unknown")
@@ -205,8 +204,8 @@ def _check(candidates: list[dict[str, Any]]) -> tuple[int, list[int]]:
                 continue
             first, sizes[number] = first or model, model.problem.start.size
             require_comparable(first, model)
-    for message, category in dict.fromkeys((str(each.message), each.category) for each in caught):
-        warnings.warn(message, category, 3)
+    for message, category in dict.fromkeys(caught):
+        warn(message, category)
     if first is None:
         raise errors[0]
     return first.tables.responses.values.size, sizes
@@ -234,7 +233,7 @@ def _improve(fits: list[GLLVMResults | None], places: list[Place], names: list[s
             gains = not held.converged or (warm.starts.max() > held.starts.max() + GAIN and warm.llf > held.llf)
             if gains:
                 solution = replace(warm._fitted.solution, start_values=[*held.starts, *warm.starts])
-                fits[number] = GLLVMResults(held._fitted.model, solution)
+                fits[number] = GLLVMResults(Fitted(held._fitted.model, solution))
 
 
 def _adjacent(one: Place, other: Place, names: list[str]) -> bool:
@@ -255,7 +254,7 @@ def _handed_over(fit: GLLVMResults, progress: bool | None) -> GLLVMResults:
     """With all cores for later work, and without the curvature that only a fit made in this process would have."""
     model = fit._fitted.model
     options = replace(model.options, n_jobs=None, progress=progress)
-    return GLLVMResults(replace(model, options=options), replace(fit._fitted.solution, curvature=None))
+    return GLLVMResults(Fitted(replace(model, options=options), replace(fit._fitted.solution, curvature=None)))
 
 
 def _row(fit: GLLVMResults | Failure) -> dict[str, Any]:
@@ -278,6 +277,6 @@ def _warn(selection: Selection) -> None:
     table = selection.table
     if len(failed := table.loc[~table["converged"], "problem"]):
         message = f"{len(failed)} of {len(table)} models failed and are not ranked. The first: {failed.iloc[0]}"
-        warnings.warn(message, ConvergenceWarning, 3)
-    if len(failed) < len(table) and (note := separation_note(selection.best._fitted)):
-        warnings.warn(note, DataWarning, 3)
+        warn(message, ConvergenceWarning)
+    if len(failed) < len(table) and (note := (best := selection.best._fitted).separation.describe(best.model)):
+        warn(note)

@@ -8,17 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gllvm_py import data
 from gllvm_py.covariance import Independent
 from gllvm_py.exceptions import FormulaError
 from gllvm_py.inference.density import CellDensity, species_sums
 from gllvm_py.inference.fitted import Fitted
 from gllvm_py.inference.latent import Latent, Layers, Posterior, cell_evidence
-from gllvm_py.inference.prediction import Block, Prediction, Request, bar_levels, is_kriged
+from gllvm_py.inference.prediction import Block, Prediction
+from gllvm_py.inference.request import Request
 from gllvm_py.results import GLLVMResults
 from gllvm_py.selection.workers import refit
 from gllvm_py.specification import Model
-from gllvm_py.terms.groups import SPATIAL, Levels
 
 BY_SITE = ("y", "X", "studyDesign", "offset", "Ntrials")
 FEW_SPECIES = 60  # with more, a site's posterior is nearly normal, and integrating anew for each cell is slow
@@ -50,7 +49,8 @@ def _new_sites(model: Model, trained: Fitted, rows: np.ndarray) -> list[Scores]:
     X = model.tables.design_table.iloc[rows]
     coords = {
         levels.name: pd.DataFrame(np.asarray(levels.structure.positions)[levels.level[rows]], X.index)
-        for levels in filter(is_kriged, bar_levels(model))
+        for levels in model.terms.levels
+        if levels.is_kriged
     }
     trials = tables["Ntrials"] if any(family.uses_trials for family in trained.model.community.families) else None
     request = Request(X, offset=tables["offset"], Ntrials=trials, coords=coords or None)
@@ -78,29 +78,10 @@ def _of_sites(model: Model, rows: np.ndarray) -> dict[str, Any]:
 def _coordinates_of(model: Model, kept: np.ndarray) -> dict[str, dict[str, pd.DataFrame]]:
     """dist and distLV for the sites that are kept, by term and with labels."""
     arguments: dict[str, dict[str, pd.DataFrame]] = {}
-    for levels in bar_levels(model):
-        if (table := _term_coordinates(levels, kept)) is not None:
+    for levels in model.terms.levels:
+        if (table := levels.given_for(kept)) is not None:
             arguments.setdefault(levels.placement.argument, {})[levels.name] = table
     return arguments
-
-
-def _term_coordinates(levels: Levels, kept: np.ndarray) -> pd.DataFrame | None:
-    bar, argument = levels.bar, levels.placement.argument
-    if bar is None:
-        return None
-    if levels.grouping is None:  # the sites within each group are correlated
-        if bar.structure == "corAR1" and levels.placement.given is None:
-            return levels.table.groupby(list(bar.groups), observed=True).cumcount().to_frame("time")[kept]
-        if bar.structure in (*SPATIAL, "corAR1"):
-            return data.align_labels(levels._given(), levels.labels, argument=argument)[kept]
-        return None
-    used = np.unique(levels.grouping.codes[kept])
-    if bar.structure == "propto":
-        matrix = data.align_square(levels._given(), levels.labels, argument=argument)
-        return pd.DataFrame(matrix, levels.labels, levels.labels).iloc[used, used]
-    if is_kriged(levels):
-        return pd.DataFrame(np.asarray(levels.structure.positions)[levels.label_levels], levels.labels).iloc[used]
-    return None
 
 
 def _score(model: Model, trained: Fitted, request: Request, rows: np.ndarray, held: np.ndarray | None) -> Scores:

@@ -4,18 +4,18 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gllvm_py._runtime import require_memory
+from gllvm_py.data.arguments import whole_number
+from gllvm_py.inference.fitted import Fitted
 from gllvm_py.reporting.wald import critical_value
 from gllvm_py.results import GLLVMResults
 from gllvm_py.selection.replicates import simulate_and_refit
 from gllvm_py.selection.workers import Workers, require_converged, successes
-from gllvm_py.specification.options import whole_number
 
 Statistic = Callable[[GLLVMResults], Any]
 
@@ -114,28 +114,7 @@ def _replicate(fit: GLLVMResults, statistic: Statistic | None, index: pd.Index, 
 
 
 def turned_to(fit: GLLVMResults, reference: GLLVMResults) -> GLLVMResults:
-    """`fit` with its loadings as near to the reference's as the model's symmetries allow.
-
-    Axes of one kind are rotated where the model leaves them free, and are otherwise only reordered and flipped.
-    """
-    from scipy.linalg import orthogonal_procrustes
-    from scipy.optimize import linear_sum_assignment
-
-    turned = GLLVMResults(fit._fitted.model, fit._fitted.solution)
-    if (axes := turned._fitted.axes) is None:
-        return turned
-    loadings, shape = fit.getLoadings(), axes.shape
-    ours, theirs = loadings.to_numpy(), reference.getLoadings().loc[loadings.index].to_numpy()
-    change, order, symmetries = np.zeros((shape.axes,) * 2), np.arange(shape.axes), axes.ordination.symmetries()
-    for kind, group in enumerate(np.split(order.copy(), np.cumsum([shape.concurrent, shape.constrained]))):
-        # Concurrent axes are reported with independent residuals, which a rotation would undo.
-        free = kind and all((a, b, -1) in symmetries for b, a in combinations(sorted(axes.source[group]), 2))
-        if free and len(group) > 1:
-            change[np.ix_(group, group)] = orthogonal_procrustes(ours[:, group], theirs[:, group])[0]
-            continue
-        agreement = theirs[:, group].T @ ours[:, group]
-        wanted, found = linear_sum_assignment(np.abs(agreement), maximize=True)
-        change[group[found], group], order[group] = np.copysign(1, agreement[wanted, found]), group[found]
-    axes.turn, axes.counter = axes.turn @ change, axes.counter @ change
-    axes.source, axes.flat = axes.source[order], axes.flat[order]
-    return turned
+    turned = Fitted(fit._fitted.model, fit._fitted.solution)
+    if turned.axes is not None:
+        turned.axes = turned.axes.turned_to(reference.getLoadings().loc[turned.model.labels].to_numpy())
+    return GLLVMResults(turned)

@@ -1,6 +1,5 @@
 """Likelihood-ratio tests."""
 
-import warnings
 from functools import partial
 from itertools import pairwise
 
@@ -8,12 +7,13 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from gllvm_py._warnings import warn
+from gllvm_py.data.arguments import choose, whole_number
 from gllvm_py.exceptions import GllvmWarning, InputError
 from gllvm_py.results import GLLVMResults
 from gllvm_py.selection.comparable import require_comparable
 from gllvm_py.selection.replicates import nested_start, simulate_and_refit
 from gllvm_py.selection.workers import Workers, refit, require_converged, successes
-from gllvm_py.specification.options import choose, whole_number
 
 ROUNDING = 0.02  # in the statistic, from the optimiser's tolerance and the quadrature
 REPLICATE_TOLERANCE = 1e-3  # only a replicate's llf is used
@@ -99,9 +99,9 @@ def _check_nested(small: GLLVMResults, large: GLLVMResults, test: str) -> None:
         )
     if 2 * (large.llf - small.llf) < -ROUNDING and small._fitted.model.settings.penalty.loadings is None:
         message = "The larger fit has the lower llf: the fits are not nested, or it needs more starts (n_init)."
-        warnings.warn(message, GllvmWarning, 3)
+        warn(message, GllvmWarning)
     if test == "chisq" and _axes(small) != _axes(large):
-        warnings.warn("Chi-square does not hold for the number of axes. Use test='bootstrap'.", GllvmWarning, 3)
+        warn("Chi-square does not hold for the number of axes. Use test='bootstrap'.", GllvmWarning)
 
 
 def _axes(fit: GLLVMResults) -> int:

@@ -20,7 +20,7 @@ def simulate_and_refit(fit: GLLVMResults, seed: list[int], **changes: Any) -> tu
 
 
 def _moved(fit: GLLVMResults, x: np.ndarray) -> GLLVMResults:
-    return GLLVMResults(fit._fitted.model, replace(fit._fitted.solution, x=x, curvature=None))
+    return GLLVMResults(fit._fitted.with_solution(x=x))
 
 
 def nested_start(large: GLLVMResults, small: GLLVMResults) -> GLLVMResults:

@@ -1,6 +1,5 @@
 """Cross-validation."""
 
-import warnings
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -9,15 +8,16 @@ import numpy as np
 import pandas as pd
 
 from gllvm_py import data
+from gllvm_py._warnings import warn
+from gllvm_py.data.arguments import choose, whole_number
 from gllvm_py.data.labels import listing
-from gllvm_py.exceptions import DataWarning, InputError
+from gllvm_py.exceptions import InputError
 from gllvm_py.inference.measures import measure_table
 from gllvm_py.reporting.summary import Summary
 from gllvm_py.results import GLLVMResults
 from gllvm_py.selection.held_out import Scores, score_cells, score_sites
 from gllvm_py.selection.workers import Workers, require_converged, successes
 from gllvm_py.specification import Model
-from gllvm_py.specification.options import choose, whole_number
 
 
 @dataclass(frozen=True, repr=False)
@@ -115,11 +115,9 @@ def cross_validate(
     result = _collect(model, [scores for fold in successes(outcomes, "folds") for scores in fold], fold_of)
     if lost := fit.nobs - int(result.table["nobs"].sum()):
         names = listing(result.table.index[result.table["nobs"] < fit.y.count()])
-        warnings.warn(
+        warn(
             f"{lost:,} of {fit.nobs:,} cells, of {names}, are not scored: their fold failed, or held every record of a "
-            "species, an ordinal class or a factor's level. Compare llf only between fits with the same nobs.",
-            DataWarning,
-            2,
+            "species, an ordinal class or a factor's level. Compare llf only between fits with the same nobs."
         )
     return result
 

@@ -1,16 +1,15 @@
 """Many small jobs, spread by joblib. Each runs on one thread, so that results do not depend on where it ran."""
 
 import time
-import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from gllvm_py._runtime import Item, Outcome, Progress, serial_blas, thread_count
-from gllvm_py.exceptions import ConvergenceWarning, GllvmError, GllvmWarning, InputError
+from gllvm_py._warnings import warn, withholding_warnings
+from gllvm_py.exceptions import ConvergenceWarning, GllvmError, InputError
 from gllvm_py.results import GLLVMResults
 
 ONE_THREAD: dict[str, Any] = {"n_jobs": 1, "progress": False}
@@ -25,14 +24,8 @@ class Failure:
     reason: str
 
 
-@contextmanager
-def _quiet() -> Iterator[None]:
-    with serial_blas(), np.errstate(all="ignore"), warnings.catch_warnings(action="ignore", category=GllvmWarning):
-        yield
-
-
 def _attempt(work: Callable[[Item], Outcome], item: Item) -> Outcome | Failure:
-    with _quiet():
+    with serial_blas(), np.errstate(all="ignore"), withholding_warnings():
         try:
             return work(item)
         except (GllvmError, np.linalg.LinAlgError) as error:
@@ -50,8 +43,8 @@ class Workers:
     def map(self, work: Callable[[Item], Outcome], items: Sequence[Item], what: str) -> list[Outcome | Failure]:
         thread_count(self.n_jobs)
         outcomes = []
-        # Warning filters and the BLAS limit are global, so for jobs on threads they must be set out here too.
-        with _quiet(), Progress(what, self.progress, len(items), "fit") as bar:
+        # The BLAS limit is global, so for jobs on threads it must be set out here too.
+        with serial_blas(), Progress(what, self.progress, len(items), "fit") as bar:
             for outcome in self._outcomes(work, items):
                 outcomes.append(outcome)
                 bar.advance()
@@ -86,7 +79,7 @@ def successes(outcomes: Sequence[Outcome | Failure], noun: str) -> list[Outcome]
         raise GllvmError(f"All {len(outcomes):,} {noun} failed. The first: {failures[0].reason}")
     if failures:
         count = f"{len(failures):,} of {len(outcomes):,}"
-        warnings.warn(f"{count} {noun} failed and are left out. The first: {failures[0].reason}", ConvergenceWarning, 3)
+        warn(f"{count} {noun} failed and are left out. The first: {failures[0].reason}", ConvergenceWarning)
     return [each for each in outcomes if not isinstance(each, Failure)]
 
 

@@ -1,7 +1,6 @@
 """Terms and families, put together into the arrays that the fitter sees."""
 
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from numbers import Real
 
 import numpy as np
@@ -10,76 +9,21 @@ import pandas as pd
 from gllvm_py._fit.layout import Registry, Side
 from gllvm_py._fit.problem import Axes, Problem, Shape
 from gllvm_py._fit.quadrature import product_rule
-from gllvm_py._fit.search import Settings
 from gllvm_py._fit.working import working_fit
-from gllvm_py._runtime import require_memory, thread_count
+from gllvm_py._linalg.slicing import take_columns
+from gllvm_py._runtime import require_memory
 from gllvm_py.data import suggest
+from gllvm_py.data.labels import PRESENCE
 from gllvm_py.exceptions import InputError
-from gllvm_py.families import Community, FamilyOptions
-from gllvm_py.families.community import take_columns
+from gllvm_py.families import Community, FamilyOptions, Tweedie
 from gllvm_py.families.links import LINKS
 from gllvm_py.specification.formulas import TermReader, Terms
+from gllvm_py.specification.model import Model
 from gllvm_py.specification.options import METHODS, Options
 from gllvm_py.specification.penalty import PenaltyChoice
 from gllvm_py.specification.tables import Tables, read_tables
-from gllvm_py.terms.base import Assembly, Term
+from gllvm_py.terms.base import Assembly
 from gllvm_py.terms.dispersion import FamilyParameters
-from gllvm_py.terms.slopes import CovariateTerm
-
-
-@dataclass(frozen=True)
-class Model:
-    """`labels` names the columns of the predictor: the species, and then the presences of hurdle species."""
-
-    options: Options
-    tables: Tables
-    labels: pd.Index
-    terms: Terms
-    family_parameters: FamilyParameters
-    problem: Problem
-    penalty: PenaltyChoice
-
-    @property
-    def community(self) -> Community:
-        return self.problem.community
-
-    @cached_property
-    def covariate_terms(self) -> list[CovariateTerm]:
-        return _covariate_terms(self.terms)
-
-    @cached_property
-    def all_terms(self) -> list[Term]:
-        return [*_predictor_terms(self.terms), self.family_parameters]
-
-    @cached_property
-    def settings(self) -> Settings:
-        options, has_axes = self.options, self.problem.shape.axes > 0
-        guide = PenaltyChoice(self.penalty.loadings or "auto", self.penalty.slopes)
-        return Settings(
-            options.method,
-            self.penalty.precisions(self.community, has_axes),
-            guide.precisions(self.community, has_axes),
-            options.n_init,
-            options.starting_val == "random",
-            options.seed,
-            thread_count(options.n_jobs),
-            options.maxiter,
-            options.tol,
-        )
-
-    def has_layout_of(self, other: "Model") -> bool:
-        """Whether each place in x means the same in both."""
-        names = ("formula", "lv_formula", "randomX", "row_eff", "lvCor", "randomB", "link", "Power", "zeta_struc")
-        return (
-            self.problem.shape == other.problem.shape
-            and self.problem.start.shape == other.problem.start.shape
-            and self.tables.kinds == other.tables.kinds
-            and all(getattr(self.options, name) == getattr(other.options, name) for name in names)
-        )
-
-    def arguments(self) -> dict:
-        """Keywords of `gllvm` that give this model again."""
-        return self.options.as_dict() | self.tables.as_arguments()
 
 
 def assemble(options: Options) -> Model:
@@ -93,7 +37,7 @@ def assemble_tables(options: Options, tables: Tables, penalty: PenaltyChoice) ->
     species, columns = tables.responses.species, community.species_of_column
     labels = species
     if len(columns) > len(species):
-        labels = species.append(pd.Index([f"{name} (presence)" for name in species[columns[len(species) :]]]))
+        labels = species.append(pd.Index([f"{name}{PRESENCE}" for name in species[columns[len(species) :]]]))
     terms = TermReader(options, tables, columns, labels).read()
     family_parameters, problem = _problem(options, tables, community, terms)
     # The tables are now held in cleaned form, so the caller's own can be let go.
@@ -120,30 +64,14 @@ def _check_families(community: Community, options: Options) -> None:
         if link is not None and chooses and link not in family.links:
             links, hint = " or ".join(map(repr, family.links)), "" if link in LINKS else suggest(link, family.links)
             raise InputError(f"Family {family.name!r} takes the link {links}, not {link!r}.{hint}")
-    if options.Power is not None and not any(family.name == "tweedie" for family in families):
+    if options.Power is not None and not any(isinstance(family, Tweedie) for family in families):
         raise InputError("Power applies to family 'tweedie' only.")
-
-
-def _covariate_terms(terms: Terms) -> list[CovariateTerm]:
-    return [term for term in (terms.random_slopes, terms.community, terms.slopes) if term is not None]
-
-
-def _predictor_terms(terms: Terms) -> list[Term]:
-    ordered = (
-        terms.slopes,
-        terms.community,
-        terms.random_slopes,
-        terms.ordination,
-        terms.fixed_rows,
-        *terms.random_rows,
-    )
-    return [term for term in ordered if term is not None]
 
 
 def _shape(options: Options, terms: Terms) -> Shape:
     """Also tells each covariate term where its columns start."""
     width = 0
-    for term in _covariate_terms(terms):
+    for term in terms.on_covariates:
         term.first_column, width = width, width + term.covariates.shape[1]
     return Shape(
         width,
@@ -189,14 +117,12 @@ def _problem(options: Options, tables: Tables, community: Community, terms: Term
     y, trials, offset = _cells(tables, community, terms)
     own = np.column_stack([terms.slopes.covariates, np.ones((n, int(options.beta0com)))])
     working = working_fit(community, y, trials, offset, own)
-    unit = community.per_column(
-        lambda member: working.spread[member.columns] if member.family.name == "gaussian" else 1
-    )
+    unit = community.per_column(lambda member: working.spread[member.columns] if member.family.has_units else 1)
     classes = [tables.responses.classes.get(name) for name in tables.responses.species]
     family_parameters = FamilyParameters(community, y, working, tables.dispersion_groups, classes)
     sites, species = _sides(options, shape, n, unit, family_parameters.natural.count)
     assembly = Assembly(shape, Registry(), sites, species, working, unit)
-    for each in (*_predictor_terms(terms), family_parameters):
+    for each in (*terms.in_order, family_parameters):
         each.register(assembly)
     if terms.fixed_rows is not None:
         for holder in (terms.slopes, terms.community):
@@ -210,7 +136,7 @@ def _problem(options: Options, tables: Tables, community: Community, terms: Term
         None if offset is None else np.ascontiguousarray(offset.T),
         working,
         unit,
-        np.hstack([term.covariates for term in _covariate_terms(terms)]),
+        np.hstack([term.covariates for term in terms.on_covariates]),
         np.arange(terms.slopes.first_column, shape.covariates),
         terms.slopes.intercept,
         shape,

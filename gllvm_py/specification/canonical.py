@@ -4,22 +4,19 @@ Where the likelihood has many maxima, rounding decides which one a start reaches
 sum the same to the last bit, however the user's tables were sorted.
 """
 
-import threading
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from gllvm_py._fit.layout import Side
-from gllvm_py.exceptions import GllvmWarning
-from gllvm_py.families.community import take_columns
-from gllvm_py.specification.assemble import Model, assemble_tables
+from gllvm_py._linalg.slicing import take_columns, take_rows
+from gllvm_py._warnings import withholding_warnings
+from gllvm_py.specification.assemble import assemble_tables
+from gllvm_py.specification.model import Model
 from gllvm_py.specification.tables import Tables
 
 LARGEST_TABLE = 1_000_000  # cells: a second copy of more is not worth its memory, and so much data leaves few maxima
-# The twin's warnings have been given already. Filters are global, so threads must restore them one at a time.
-_FILTERS = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -40,7 +37,7 @@ def canonical(model: Model) -> Canonical:
     # Series within groups follow the rows, and coordinates may be matched by position.
     if options.corWithin or options.corWithinLV or any(each is not None for each in tables.coordinates.values()):
         sites = np.arange(len(sites))
-    with _FILTERS, warnings.catch_warnings(action="ignore", category=GllvmWarning):
+    with withholding_warnings():  # the model itself has given them
         twin = assemble_tables(options, _reordered(tables, sites, species), model.penalty)
     second = np.flatnonzero(np.arange(len(model.labels)) >= len(species))
     hurdles = np.argsort(np.argsort(species)[model.community.species_of_column[second]])
@@ -74,7 +71,7 @@ def _order(tables: Tables) -> tuple[np.ndarray, np.ndarray]:
 
 def _reordered(tables: Tables, sites: np.ndarray, species: np.ndarray) -> Tables:
     def cells(values: Any) -> Any:
-        return values if values is None else take_columns(values if len(values) == 1 else values[sites], species)
+        return values if values is None else take_columns(take_rows(values, sites), species)
 
     def rows(table: Any, order: np.ndarray) -> Any:
         return table if table is None else table.take(order)

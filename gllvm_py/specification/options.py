@@ -1,15 +1,18 @@
 """The arguments of `gllvm`, checked as far as they can be without the data."""
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, fields
-from numbers import Integral, Real
+from numbers import Real
 from typing import Any
 
 from gllvm_py._fit.quadrature import NODES_PER_AXIS
 from gllvm_py.data import suggest
+from gllvm_py.data.arguments import choose, whole_number
 from gllvm_py.exceptions import InputError
+from gllvm_py.formula import parse_formula
 
 METHODS = ("QVA", "VA", "EVA", "LA")
+FORMULAS = ("formula", "lv_formula", "randomX", "row_eff", "lvCor")
 ROW_WORDS = ("fixed", "random")
 OWN_OPTIMISER = "there is one optimiser, which adapts to the model; maxiter and tol are its only settings"
 FULL_COVARIANCE = "variational covariances are always full, at little cost"
@@ -116,6 +119,12 @@ class Options:
     def explained(self) -> int:
         return self.num_lv_c + self.num_RR
 
+    def variables(self, arguments: Iterable[str] = FORMULAS, columns: Iterable[str] = ()) -> list[str]:
+        """The columns that these formulas use, when "." stands for `columns`."""
+        texts = {name: text for name in arguments if (text := getattr(self, name)) and text not in ROW_WORDS}
+        formulas = [parse_formula(text, argument=name) for name, text in texts.items()]
+        return [name for formula in formulas for name in formula.variables_given(columns)]
+
     def _check_formulas(self) -> None:
         for name in ("formula", "lv_formula", "randomX", "lvCor"):
             if not isinstance(text := getattr(self, name), str | None):
@@ -144,17 +153,6 @@ class Options:
 
     def as_dict(self) -> dict[str, Any]:
         return {each.name: getattr(self, each.name) for each in fields(self)}
-
-
-def choose(name: str, value: Any, options: Collection[Any]) -> None:
-    if not (isinstance(value, Hashable) and value in options):
-        listed = ", ".join(map(repr, options))
-        raise InputError(f"{name} must be one of {listed}; it is {value!r}.{suggest(value, options)}")
-
-
-def whole_number(name: str, value: Any, least: int) -> None:
-    if not isinstance(value, Integral) or isinstance(value, bool) or value < least:  # type: ignore[operator]
-        raise InputError(f"{name} must be a whole number of at least {least}, not {value!r}.")
 
 
 def refuse_unknown(keywords: Mapping[str, Any]) -> None:

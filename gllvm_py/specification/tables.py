@@ -2,8 +2,7 @@
 
 import copy
 import math
-import warnings
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 
@@ -11,11 +10,12 @@ import numpy as np
 import pandas as pd
 
 from gllvm_py import data
+from gllvm_py._linalg.slicing import take_columns, take_rows
 from gllvm_py._runtime import require_memory
+from gllvm_py._warnings import warn
 from gllvm_py.data.labels import listing
-from gllvm_py.exceptions import DataWarning, InputError
+from gllvm_py.exceptions import InputError
 from gllvm_py.families import FAMILIES, Family, Ordinal
-from gllvm_py.families.community import take_columns
 from gllvm_py.formula import parse_formula
 from gllvm_py.specification.options import Options
 
@@ -94,13 +94,13 @@ def read_tables(options: Options) -> Tables:
         for name, table in (("X", options.X), ("studyDesign", options.studyDesign))
     )
     offset = None if options.offset is None else data.align_cells(options.offset, responses, argument="offset")
-    trials, kinds = _read_trials(options.Ntrials, responses), _read_families(options.family, responses)
-    if not any(kind.uses_trials for kind in set(kinds)) and (trials != 1).any():
-        raise InputError("Ntrials applies to the families binomial, ZIB, ZNIB and beta.binomial only.")
+    trials, kinds = read_trials(options.Ntrials, responses), _read_families(options.family, responses)
+    if (trials != 1).any():
+        require_trials(set(kinds))
     if (complete := _complete_sites(options, X, design)) is not None:
         responses = responses.take(sites=complete)
         X, design = (None if table is None else table[complete] for table in (X, design))
-        offset, trials = _rows(offset, complete), _rows(trials, complete)
+        offset, trials = None if offset is None else take_rows(offset, complete), take_rows(trials, complete)
     informative = _check_values(responses, kinds, trials, options)
     if len(set_aside := _set_aside(responses.species, informative)):
         responses, trials = responses.take(species=informative), take_columns(trials, informative)
@@ -125,7 +125,7 @@ def _set_aside(species: pd.Index, informative: np.ndarray) -> pd.Index:
     if not informative.any():
         raise InputError("No species in y was ever seen, or varies at all: there is nothing to fit.")
     if len(names := species[~informative]):
-        warnings.warn(f"Species that were never seen, or never vary, are set aside: {listing(names)}.", DataWarning, 5)
+        warn(f"Species that were never seen, or never vary, are set aside: {listing(names)}.")
     return names
 
 
@@ -150,7 +150,7 @@ def _spread_long_table(options: Options) -> Options:
         return options
     roles: dict[str, Any] = {name: getattr(options, name) for name in ("site", "species", "response")}
     y, by_site, by_species = data.from_long(options.data, **roles, blanks=options.blanks)
-    named = [name for name in _variables(options, ()) if name not in getattr(options.X, "columns", ())]
+    named = [name for name in options.variables() if name not in getattr(options.X, "columns", ())]
     of_sites = [name for name in by_site.columns if name in named]
     of_species = [name for name in by_species.columns if name in named and name not in of_sites]
     X, TR = options.X, options.TR
@@ -162,19 +162,11 @@ def _spread_long_table(options: Options) -> Options:
     return replace(options, y=y, X=X, TR=by_species[of_species] if of_species and TR is None else TR)
 
 
-def _variables(options: Options, columns: Any) -> list[str]:
-    texts = {name: getattr(options, name) for name in ("formula", "lv_formula", "randomX", "row_eff", "lvCor")}
-    formulas = [
-        parse_formula(text, argument=name) for name, text in texts.items() if text and text not in ("fixed", "random")
-    ]
-    return [name for formula in formulas for name in formula.variables_given(columns)]
-
-
 def _complete_sites(options: Options, X: pd.DataFrame | None, design: pd.DataFrame | None) -> np.ndarray | None:
     """With missing="drop", the sites that have every variable that the model uses; None for all."""
     if options.missing != "drop" or (X is None and design is None):
         return None
-    used = _variables(options, () if X is None else X.columns)
+    used = options.variables(columns=() if X is None else X.columns)
     takes_all = options.lv_formula is None if options.explained else options.formula is None
     gaps = [
         table[[name for name in table.columns if name in used or (takes_all and table is X)]].isna().any(axis=1)
@@ -185,10 +177,6 @@ def _complete_sites(options: Options, X: pd.DataFrame | None, design: pd.DataFra
     if not complete.any():
         raise InputError("Every site lacks some covariate that the model uses, so missing='drop' leaves none.")
     return None if complete.all() else complete
-
-
-def _rows(values: Any, chosen: np.ndarray) -> Any:
-    return values if values is None or len(values) == 1 else values[chosen]
 
 
 def _kept(items: Any, chosen: np.ndarray) -> Any:
@@ -207,7 +195,13 @@ def _own_copy(given: Any, complete: np.ndarray | None) -> Any:
     return values[complete] if complete is not None and len(values) == len(complete) else values
 
 
-def _read_trials(given: Any, responses: data.Responses) -> np.ndarray:
+def require_trials(families: Iterable[Family | type[Family]]) -> None:
+    if not any(family.uses_trials for family in families):
+        names = ", ".join(name for name, family in FAMILIES.items() if family.uses_trials)
+        raise InputError(f"Ntrials applies only to the families {names}.")
+
+
+def read_trials(given: Any, responses: data.Responses) -> np.ndarray:
     if type(given) is int and given >= 1:
         return np.full((1, 1), float(given))
     trials = data.align_cells(given, responses, argument="Ntrials", vector="species")

@@ -99,10 +99,10 @@ class Effects(NamedTuple):
 
 @dataclass
 class NewSites:
-    """Covariates of sites to predict at, and their coordinates for spatial terms."""
+    """Covariates of sites to predict at, and their coordinates by spatial term."""
 
     table: pd.DataFrame
-    coordinates: Any = None
+    coordinates: dict[str, pd.DataFrame]
     offsets: list[np.ndarray] = field(default_factory=list)
 
 

@@ -5,11 +5,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pandas as pd
 
+from gllvm_py.data.labels import INTERCEPT, PRESENCE
 from gllvm_py.formula import Design
 from gllvm_py.terms.base import Assembly, Estimates, NewSites, Scaling, Share, shares_by_term
 from gllvm_py.terms.slopes import CovariateTerm
-
-INTERCEPT = "(Intercept)"
 
 
 @dataclass(frozen=True)
@@ -108,7 +107,7 @@ class CommunityEffects(CovariateTerm):
         return np.outer([level[self.presence == part].mean() for part in range(self.parts)], is_intercept)
 
     def estimates(self, x: np.ndarray) -> list[Estimates]:
-        names = [product.name + " (presence)" * part for part in range(self.parts) for product in self.products]
+        names = [product.name + PRESENCE * part for part in range(self.parts) for product in self.products]
         scale = np.tile(1 / (self.scales[self.places] * self.trait_scales), self.parts)
         found = Estimates.common("B", names, x, self.index.ravel(), scale)
         is_intercept = np.tile([product.name == INTERCEPT for product in self.products], self.parts)
@@ -145,9 +144,7 @@ class CommunityEffects(CovariateTerm):
         for part in range(self.parts):
             for place, product in enumerate(self.products, start=part * len(self.products)):
                 if product.site and product.trait:
-                    cells[self.site_names[product.site] + " (presence)" * part, self.traits.names[product.trait]] = (
-                        place
-                    )
+                    cells[self.site_names[product.site] + PRESENCE * part, self.traits.names[product.trait]] = place
         rows, columns = (list(dict.fromkeys(cell[k] for cell in cells)) for k in range(2))
         places = np.array([cells.get((row, column), -1) for row in rows for column in columns], int)
         values = np.where(places >= 0, found.values[places], np.nan).reshape(len(rows), len(columns))

@@ -1,6 +1,6 @@
 """Covariances among a few effects, as Cholesky factors whose entries are hyperparameters."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 
@@ -8,6 +8,14 @@ from gllvm_py._fit.layout import Component, Side, SmallMap
 from gllvm_py.terms.base import ZERO_SD, Assembly, Estimates
 
 START_SD = 0.4
+
+
+def correlation_blocks(groups: Iterable[tuple[int, bool]]) -> np.ndarray:
+    """A block for each effect, given the size of each group of effects and whether they are correlated."""
+    blocks: list[int] = []
+    for size, correlated in groups:
+        blocks += [len(blocks) + (0 if correlated else k) for k in range(size)]
+    return np.array(blocks)
 
 
 class CholeskyFactor:

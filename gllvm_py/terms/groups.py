@@ -15,14 +15,13 @@ from gllvm_py.covariance import (
     Independent,
     Known,
     Structure,
-    krige,
     range_limits,
     spatial,
 )
-from gllvm_py.data import align_labels, align_square, as_table
+from gllvm_py.data import align_labels, align_square
 from gllvm_py.exceptions import InputError
 from gllvm_py.formula import BarTerm, Grouping, group_levels
-from gllvm_py.terms.base import Assembly, Estimates, NewSites
+from gllvm_py.terms.base import Assembly, Estimates
 
 SPATIAL = ("corExp", "corMatern")
 MOST_DENSE_LEVELS = 3000
@@ -84,7 +83,7 @@ class Levels:
             raise InputError(f"{bar.label} gives a matrix between groups, so it cannot hold within them.")
         members = [np.flatnonzero(grouping.codes == code) for code in range(len(grouping.levels))]
         if bar.structure in SPATIAL or (bar.structure == "corAR1" and self.placement.given is not None):
-            positions = self._numbers(align_labels(self._given(), self.table.index, argument=self.placement.argument))
+            positions = self.numbers(align_labels(self.given(), self.table.index, argument=self.placement.argument))
         else:
             positions = pd.Series(grouping.codes).groupby(grouping.codes).cumcount().to_numpy(float)[:, None]
         limits = self._limits(positions) if bar.structure in SPATIAL else (0.0, 0.0)
@@ -110,7 +109,7 @@ class Levels:
             raise InputError(f"{self.name} needs more than one location in {self.placement.argument}.")
         return range_limits(positions)
 
-    def _given(self, given: Any = None) -> Any:
+    def given(self, given: Any = None) -> Any:
         given = self.placement.given if given is None else given
         if isinstance(given, Mapping) and self.bar is not None:
             keys = (self.bar.matrix_name, self.bar.label, ":".join(self.bar.groups))
@@ -120,7 +119,7 @@ class Levels:
             raise InputError(f"{self.name} needs {what}, labelled by its levels, in {self.placement.argument}.")
         return given
 
-    def _numbers(self, frame: pd.DataFrame) -> np.ndarray:
+    def numbers(self, frame: pd.DataFrame) -> np.ndarray:
         what = f"{self.placement.argument}, for {self.name},"
         if text := [name for name, column in frame.items() if not pd.api.types.is_numeric_dtype(column)]:
             raise InputError(f"{what} must hold only coordinates, but column {text[0]!r} is not numeric.")
@@ -135,13 +134,13 @@ class Levels:
 
     def _group_positions(self, grouping: Grouping) -> np.ndarray:
         """Coordinates may be listed by level, or by sample."""
-        given, argument = self._given(), f"{self.placement.argument} (for {self.name})"
+        given, argument = self.given(), f"{self.placement.argument} (for {self.name})"
         try:
-            return self._numbers(align_labels(given, grouping.levels, argument=argument))
+            return self.numbers(align_labels(given, grouping.levels, argument=argument))
         except InputError:
             if len(given) < len(self.table) or len(given) == len(grouping.levels) != len(self.table):
                 raise
-        by_site = self._numbers(align_labels(given, self.table.index, argument=argument))
+        by_site = self.numbers(align_labels(given, self.table.index, argument=argument))
         positions = by_site[np.unique(grouping.codes, return_index=True)[1]]
         if (differ := (positions[grouping.codes] != by_site).any(axis=1)).any():
             level = grouping.levels[grouping.codes[differ][0]]
@@ -152,11 +151,34 @@ class Levels:
 
     def _matrix(self, grouping: Grouping) -> np.ndarray:
         argument = f"{self.placement.argument} (for {self.name})"
-        matrix = align_square(self._given(), grouping.levels, argument=argument)
+        matrix = align_square(self.given(), grouping.levels, argument=argument)
         size = np.abs(matrix).max()
         if np.abs(matrix - matrix.T).max() > 1e-6 * size or np.linalg.eigvalsh(matrix)[0] < -1e-9 * size:
             raise InputError(f"{argument} must be a covariance matrix: symmetric and positive semi-definite.")
         return matrix
+
+    @property
+    def is_kriged(self) -> bool:
+        return self.grouping is not None and self.bar is not None and self.bar.structure in SPATIAL
+
+    def given_for(self, kept: np.ndarray) -> pd.DataFrame | None:
+        """The labelled `dist` or `distLV` that gives this structure again on the sites that are `kept`."""
+        bar, argument = self.bar, self.placement.argument
+        if bar is None:
+            return None
+        if self.grouping is None:  # the sites within each group are correlated
+            if bar.structure == "corAR1" and self.placement.given is None:
+                return self.table.groupby(list(bar.groups), observed=True).cumcount().to_frame("time")[kept]
+            if bar.structure in (*SPATIAL, "corAR1"):
+                return align_labels(self.given(), self.labels, argument=argument)[kept]
+            return None
+        used = np.unique(self.grouping.codes[kept])
+        if bar.structure == "propto":
+            matrix = align_square(self.given(), self.labels, argument=argument)
+            return pd.DataFrame(matrix, self.labels, self.labels).iloc[used, used]
+        if self.is_kriged:
+            return pd.DataFrame(np.asarray(self.structure.positions)[self.label_levels], self.labels).iloc[used]
+        return None
 
     def new_angle(self, assembly: Assembly) -> np.ndarray:
         if self.structure.parameter is None:
@@ -169,57 +191,6 @@ class Levels:
         natural: Callable[[Any], Any] = self.structure.natural  # its formulas hold for complex arrays too
         mapping = SmallMap(angle, lambda a: natural(a) * (np.nan if undefined else 1))
         return [Estimates.mapped(block, [term], x, mapping, undefined or abs(np.cos(x[angle[0]])) < 2e-3)]
-
-    def locate(self, new: NewSites) -> "Located":
-        """Where new sites stand among the levels."""
-        count, positions = len(new.table), None
-        known = np.full(count, -1)
-        if self.grouping is not None:
-            if all(name in new.table.columns for name in self.grouping.groups):
-                codes = self.grouping.codes_for(new.table)
-                known = np.where(codes >= 0, self.label_levels[codes], -1)
-            if self.structure.positions is not None and (known < 0).any():
-                positions = self._new_positions(new, known < 0)
-        return Located(self.structure, known, positions)
-
-    def _new_positions(self, new: NewSites, unseen: np.ndarray) -> np.ndarray | None:
-        """None where they are not told, and the effect is then averaged over."""
-        assert self.bar is not None and self.grouping is not None
-        if self.bar.structure in SPATIAL:
-            if new.coordinates is None:
-                return None
-            frame = as_table(self._given(new.coordinates), argument="coords")
-            if len(frame) != len(new.table) or not frame.index.equals(new.table.index):
-                frame = align_labels(self._given(new.coordinates), new.table.index, argument="coords")
-            trained = as_table(self._given(), argument=self.placement.argument).columns
-            return self._numbers(frame[trained] if trained.isin(frame.columns).all() else frame)[unseen]
-        name = self.grouping.groups[0]
-        if name not in new.table.columns or not np.array_equal(
-            pd.to_numeric(pd.Series(self.labels), errors="coerce"), self.grouping.times
-        ):
-            return None
-        times = pd.to_numeric(new.table[name][unseen].astype(object), errors="coerce").to_numpy(float)
-        if np.isnan(times).any():
-            raise InputError(f"{self.name} was fitted to numeric times, but {name!r} now holds other labels.")
-        return times[:, None]
-
-
-@dataclass(frozen=True)
-class Located:
-    """`known` is each new site's level, or -1; `positions` are those of the others, if they can be kriged."""
-
-    structure: Structure
-    known: np.ndarray
-    positions: np.ndarray | None
-
-    def __call__(self, u: np.ndarray, angle: float) -> tuple[np.ndarray, np.ndarray]:
-        """The mean of u (levels by columns) at the new sites, and the share of its variance that is left."""
-        unseen = self.known < 0
-        mean, left = np.where(unseen[:, None], 0.0, u[self.known]), unseen.astype(float)
-        if self.positions is not None:
-            near, weights, left[unseen] = krige(self.structure, angle, self.positions)
-            mean[unseen] = np.einsum("ik,ikc->ic", weights, u[near])
-        return mean, left
 
 
 def _usual_gap(times: np.ndarray) -> float:

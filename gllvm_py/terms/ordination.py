@@ -13,6 +13,7 @@ from gllvm_py.formula import Design
 from gllvm_py.terms.base import Assembly, NewSites, Scaling, SlotPredictor, Term
 from gllvm_py.terms.factors import CholeskyFactor
 from gllvm_py.terms.groups import Levels
+from gllvm_py.terms.new_levels import locate
 
 START_CURVATURE = 0.05
 
@@ -230,7 +231,7 @@ class Ordination(Term):
             covariates = self.scaling(
                 np.hstack([each.transform(new.table).matrix for each in self.environment.designs])
             )
-        located = self.levels.locate(new) if self.levels else None
+        located = locate(self.levels, new) if self.levels else None
 
         def add(x: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> None:
             scales = self.residual_scales(x)

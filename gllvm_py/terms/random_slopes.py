@@ -9,7 +9,7 @@ from gllvm_py.data import Phylogeny
 from gllvm_py.data.labels import listing
 from gllvm_py.terms.base import Assembly, Effects, Estimates, NewSites, Scaling, Share, shares_by_term
 from gllvm_py.terms.community import Columns
-from gllvm_py.terms.factors import CholeskyFactor, component_slopes
+from gllvm_py.terms.factors import CholeskyFactor, component_slopes, correlation_blocks
 from gllvm_py.terms.slopes import CovariateTerm
 
 NO_SIGNAL = 1e-5
@@ -33,10 +33,7 @@ class RandomSlopes(CovariateTerm):
         self.designs = [columns for columns, _ in groups]
         self.phylogeny, self.signal_by_term, self.species, self.labels = phylogeny, signal_by_term, species, labels
         self.names = [name for design in self.designs for name in design.names]
-        blocks: list[int] = []
-        for columns, correlated in groups:
-            blocks += [len(blocks) + (0 if correlated else k) for k in range(len(columns.names))]
-        self.blocks = np.array(blocks)
+        self.blocks = correlation_blocks((len(columns.names), correlated) for columns, correlated in groups)
         matrix = np.hstack([design.matrix() for design in self.designs])
         self.scales = Scaling.of(matrix, centre=False).scales
         self.covariates = matrix / self.scales

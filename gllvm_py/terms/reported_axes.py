@@ -1,9 +1,11 @@
 """The axes that users see: of unit variance, principal where the model leaves them free, ordered, and signed."""
 
+from copy import copy
 from dataclasses import replace
-from functools import cached_property
+from itertools import combinations
 
 import numpy as np
+from scipy.linalg import orthogonal_procrustes
 
 from gllvm_py._fit.layout import NO_INDEX, SmallMap, constant_map
 from gllvm_py._fit.recentre import independent_axes
@@ -20,15 +22,15 @@ class ReportedAxes:
     """Reported scores are the optimiser's times `turn`, and reported loadings its times `counter`.
 
     They come in R's order: concurrent, constrained, unconstrained. `source` is the optimiser's axis behind each,
-    where axes are only reordered.
+    where axes are only reordered. What is named `own_` is on the optimiser's axes.
     """
 
     def __init__(self, ordination: Ordination, x: np.ndarray) -> None:
         self.ordination, self.axes, self.shape, self.x = ordination, ordination.axes, ordination.shape, x
         shape, loadings = self.shape, x[self.axes.loadings]
         self.random = ordination.environment.random if ordination.environment else None
-        self._explained = self.axes.covariates @ ordination.coefficients(x)
-        self._scales = ordination.residual_scales(x)
+        self.own_explained = self.axes.covariates @ ordination.coefficients(x)
+        self.own_scales = ordination.residual_scales(x)
         turn = self._principal(loadings)
         turned = loadings @ np.linalg.pinv(turn).T
         strength = (turned**2).sum(axis=0)
@@ -40,22 +42,22 @@ class ReportedAxes:
         self.counter = np.linalg.pinv(self.turn).T
         self.explained = np.arange(shape.concurrent + shape.constrained)
         self.names = [f"CLV{k + 1}" for k in self.explained] + [f"LV{k + 1}" for k in range(shape.unconstrained)]
-        self.flat = self._flat[self.source]
+        self.flat = self.own_flat[self.source]
 
     def _spread(self, turn: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The explained and the residual second moments of turned scores."""
-        explained, residual = self._explained @ turn, self._scales[:, None] * turn
+        explained, residual = self.own_explained @ turn, self.own_scales[:, None] * turn
         return explained.T @ explained / len(explained), residual.T @ residual
 
     def _principal(self, loadings: np.ndarray) -> np.ndarray:
         shape, c, turn = self.shape, self.shape.concurrent, np.eye(self.shape.axes)
         mixable = not (shape.quadratic or self.random)
         if c > 1 and mixable and not self.ordination.axes_differ:
-            turn[:c, :c] = independent_axes(loadings[:, :c], np.diag(self._scales[:c]))[0].T
+            turn[:c, :c] = independent_axes(loadings[:, :c], np.diag(self.own_scales[:c]))[0].T
         explained, residual = (each.diagonal() for each in self._spread(turn))
-        self._flat = (residual < FLAT**2 * (explained + residual)) & (np.arange(shape.axes) < c)
-        rigid = np.flatnonzero(self._flat | (np.arange(shape.axes) >= shape.residual_axes))
-        loose = np.flatnonzero(~self._flat[:c])
+        self.own_flat = (residual < FLAT**2 * (explained + residual)) & (np.arange(shape.axes) < c)
+        rigid = np.flatnonzero(self.own_flat | (np.arange(shape.axes) >= shape.residual_axes))
+        loose = np.flatnonzero(~self.own_flat[:c])
         if mixable and len(rigid) and len(loose):
             turned = loadings @ np.linalg.pinv(turn).T
             turn[:, loose] += turn[:, rigid] @ np.linalg.lstsq(turned[:, loose], turned[:, rigid])[0].T
@@ -74,78 +76,28 @@ class ReportedAxes:
                 turn[:, group] = turn[:, group] @ np.linalg.eigh(own.T @ own)[1][:, ::-1]
         return turn
 
-    def gauges(self) -> list[tuple[np.ndarray, np.ndarray]]:
-        """Turns are pinned by the loadings. Scales and shears are pinned by the scores, as they are in the report.
+    def turned_to(self, theirs: np.ndarray) -> "ReportedAxes":
+        """These axes with their loadings as near to `theirs` as the model's symmetries allow.
 
-        The curvature in a correlated axis' scale is exact only if loadings pin it; `rescaled` then makes up for that.
+        Axes of one kind are rotated where the model leaves them free, and are otherwise only reordered and flipped.
         """
-        place, found = np.argsort(self.source), []
-        for a, b, sign in self.ordination.symmetries(self._flat):
-            if sign < 0 or (a == b and a in self._correlated_scales):
-                found.append(self._loading_slopes(place[a], place[b], sign))
-            else:
-                found.append(self._moment_slopes(place[a], place[b]))
-        if self.ordination.has_spare_scale:
-            found.append(self._prior_variance_slopes())
-        return [(index, weights / (np.linalg.norm(weights) + 1e-100)) for index, weights in found]
+        from scipy.optimize import linear_sum_assignment
 
-    @property
-    def _correlated_scales(self) -> dict[int, int]:
-        return self.ordination.free_scales if self.ordination.levels else {}
-
-    def rescaled(self, index: np.ndarray, slopes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The (index, slopes) of values if correlated axes keep their unit variance as x moves."""
-        if not self._correlated_scales:
-            return index, slopes
-        moments = [self._moment_slopes(axis, axis) for axis in np.argsort(self.source)[list(self._correlated_scales)]]
-        used, by_moment = moments[0][0], np.array([each for _, each in moments])
-        stretches = np.column_stack([self._stretch(axis) for axis in self._correlated_scales])
-        undone = np.einsum("vw,vwa->va", slopes, stretches[index]) @ np.linalg.pinv(by_moment @ stretches[used])
-        return np.hstack([index, np.tile(used, (len(index), 1))]), np.hstack([slopes, -undone @ by_moment])
-
-    def _stretch(self, axis: int) -> np.ndarray:
-        """The direction in x that lengthens one of the optimiser's axes and leaves the predictor as it is."""
-        x, axes, direction = self.x, self.axes, np.zeros(len(self.x))
-        growing = [self._correlated_scales[axis]]
-        if axes.coefficients is not None and axis < self.shape.concurrent:
-            growing += list(axes.coefficients[:, axis])
-        direction[growing], direction[axes.loadings[:, axis]] = x[growing], -x[axes.loadings[:, axis]]
-        if axes.curvatures is not None:
-            direction[axes.curvatures[:, axis]] = -np.tanh(x[axes.curvatures[:, axis]])
-        return direction
-
-    def _prior_variance_slopes(self) -> tuple[np.ndarray, np.ndarray]:
-        """The (index, slopes) of the variance that random coefficients and residuals give the explained axes."""
-        ordination, c = self.ordination, self.shape.concurrent
-        weights, count = (self.turn[self.shape.explained_axes] ** 2).sum(axis=1), len(ordination.angles)
-
-        def variance(hyper: np.ndarray) -> np.ndarray:
-            angles, entries = hyper[..., :count], hyper[..., count:]
-            explained = ordination.axis_sds.function(angles) ** 2 @ weights * (entries**2).sum(axis=-1)
-            return explained + np.sin(angles) ** 2 @ weights[:c]
-
-        mapping = SmallMap(np.concatenate([ordination.angles, ordination.factor.index]), variance)
-        return mapping.index, mapping.jacobian(self.x).ravel()
-
-    def _loading_slopes(self, a: int, b: int, sign: int) -> tuple[np.ndarray, np.ndarray]:
-        """The (index, slopes) of how far the loadings of reported axes a and b turn (`sign` -1) or stretch (1)."""
-        loadings = self.loadings(self.x)
-        weights = np.outer(loadings[:, a], self.counter[:, b]) + sign * np.outer(loadings[:, b], self.counter[:, a])
-        return self.axes.loadings.ravel(), weights.ravel()
-
-    def _moment_slopes(self, a: int, b: int) -> tuple[np.ndarray, np.ndarray]:
-        """The (index, slopes) of the second moment between the scores of reported axes a and b."""
-        axes, index, slopes = self.axes, [], []
-        if axes.coefficients is not None:
-            products = axes.covariates.T @ self._explained @ self.turn / len(self._explained)
-            turn = self.turn[self.shape.explained_axes]
-            index.append(axes.coefficients.ravel())
-            slopes.append((np.outer(products[:, a], turn[:, b]) + np.outer(products[:, b], turn[:, a])).ravel())
-        if axes.scales is not None:
-            by_scale = 2 * self._scales * self.turn[:, a] * self.turn[:, b]
-            index.append(axes.scales.index)
-            slopes.append(axes.scales.jacobian(self.x) @ by_scale[: self.shape.residual_axes])
-        return np.concatenate(index), np.concatenate(slopes)
+        ours, shape = self.loadings(self.x), self.shape
+        change, order, symmetries = np.zeros((shape.axes,) * 2), np.arange(shape.axes), self.ordination.symmetries()
+        for kind, group in enumerate(np.split(order.copy(), np.cumsum([shape.concurrent, shape.constrained]))):
+            # Concurrent axes are reported with independent residuals, which a rotation would undo.
+            free = kind and all((a, b, -1) in symmetries for b, a in combinations(sorted(self.source[group]), 2))
+            if free and len(group) > 1:
+                change[np.ix_(group, group)] = orthogonal_procrustes(ours[:, group], theirs[:, group])[0]
+                continue
+            agreement = theirs[:, group].T @ ours[:, group]
+            wanted, found = linear_sum_assignment(np.abs(agreement), maximize=True)
+            change[group[found], group], order[group] = np.copysign(1, agreement[wanted, found]), group[found]
+        turned = copy(self)
+        turned.turn, turned.counter = self.turn @ change, self.counter @ change
+        turned.source, turned.flat = self.source[order], self.flat[order]
+        return turned
 
     def loadings(self, x: np.ndarray) -> np.ndarray:
         return x[self.axes.loadings] @ self.counter
@@ -165,7 +117,7 @@ class ReportedAxes:
         )
         return values, index.reshape(-1, 1), (slopes * scale).reshape(-1, 1)
 
-    @cached_property
+    @property
     def coefficients(self) -> Linearised:
         """Covariates, in the user's units, by the explained axes."""
         x, scales = self.x, self.ordination.scaling.scales
@@ -201,8 +153,8 @@ class ReportedAxes:
             else:
                 own, hyper = axes.residuals[:, axis, None], axes.scales.index if axes.scales else NO_INDEX
                 by_hyper = x[own] * axes.scales.jacobian(x)[:, axis] if axes.scales else np.empty((n, 0))
-                value, index = x[own] * self._scales[axis], np.hstack([own, np.tile(hyper, (n, 1))])
-                slope = np.hstack([np.full((n, 1), self._scales[axis]), by_hyper])
+                value, index = x[own] * self.own_scales[axis], np.hstack([own, np.tile(hyper, (n, 1))])
+                slope = np.hstack([np.full((n, 1), self.own_scales[axis]), by_hyper])
             values += value * self.turn[axis]
             indices.append(np.repeat(index, self.shape.axes, axis=0))
             slopes.append((slope[:, None, :] * self.turn[axis, :, None]).reshape(indices[-1].shape))
@@ -219,7 +171,7 @@ class ReportedAxes:
         rows = np.arange(len(index))[:, None]
         np.add.at(jacobian, (rows // e, rows % e, place), slopes)
         by_site = (covariates @ jacobian.reshape(len(values), -1)).reshape(-1, len(used))
-        return self._explained @ self.turn, np.broadcast_to(used, by_site.shape), by_site
+        return self.own_explained @ self.turn, np.broadcast_to(used, by_site.shape), by_site
 
     def estimates(self) -> list[Estimates]:
         x, ordination, names = self.x, self.ordination, self.names
@@ -239,7 +191,7 @@ class ReportedAxes:
         for axis, name in zip(self.source, names, strict=True):
             if ordination.levels is not None and axis < self.shape.residual_axes:
                 angle, block = self.axes.correlated[axis].angle, f"{ordination.levels.structure.parameter}_lv"
-                found += ordination.levels.parameter(block, name, x, angle, bool(self._flat[axis]))
+                found += ordination.levels.parameter(block, name, x, angle, bool(self.own_flat[axis]))
         return found
 
     def _curvature_estimates(self, loadings: Estimates) -> Estimates:
@@ -288,7 +240,7 @@ class ReportedAxes:
         if environment is not None:
             slopes = self.x[self.axes.loadings] @ self.ordination.coefficients(self.x).T
             found += shares_by_term(environment.terms, self.axes.covariates, slopes)
-        scores, curvatures = residuals + self._explained @ self.turn, self.curvatures(self.x)
+        scores, curvatures = residuals + self.own_explained @ self.turn, self.curvatures(self.x)
         for axis, name in enumerate(self.names):
             if self.source[axis] < self.shape.residual_axes:
                 found.append(Share(name, residuals[:, axis, None], loadings[:, axis, None]))

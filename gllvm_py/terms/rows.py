@@ -5,12 +5,13 @@ import pandas as pd
 
 from gllvm_py._fit.layout import NO_INDEX, Component, SmallMap
 from gllvm_py._fit.problem import Alias
-from gllvm_py.data.labels import listing
+from gllvm_py.data.labels import INTERCEPT, listing
 from gllvm_py.formula import Design
 from gllvm_py.terms.base import Assembly, Effects, Estimates, NewSites, Scaling, Share, SlotPredictor, Term
 from gllvm_py.terms.community import Columns
-from gllvm_py.terms.factors import CholeskyFactor, component_slopes
+from gllvm_py.terms.factors import CholeskyFactor, component_slopes, correlation_blocks
 from gllvm_py.terms.groups import Levels
+from gllvm_py.terms.new_levels import locate
 
 FIXED_ROWS = "Fixed row effects"
 FAR = 30.0
@@ -112,11 +113,11 @@ class RandomRows(Term):
         self.levels, self.design, self.correlated, self.group = levels, columns, correlated, group
         self.scales = Scaling.of(columns.matrix(), centre=False).scales
         name = levels.name
-        self.names = [name] if columns.names == ["(Intercept)"] else [f"{name} {each}" for each in columns.names]
+        self.names = [name] if columns.names == [INTERCEPT] else [f"{name} {each}" for each in columns.names]
 
     def register(self, assembly: Assembly) -> None:
         count, levels, self.columns = len(self.names), self.levels, assembly.species.rows
-        blocks = np.zeros(count) if self.correlated else np.arange(count)
+        blocks = correlation_blocks([(count, self.correlated)])
         self.factor = CholeskyFactor(assembly, assembly.sites, blocks, assembly.common_unit)
         self.component = Component(
             np.array([assembly.shape.axes]),
@@ -150,7 +151,11 @@ class RandomRows(Term):
         return [Share(self.levels.name, effect[:, None], np.ones((self.columns, 1)))]
 
     def predictor(self, new: NewSites) -> SlotPredictor:
-        component, located, basis = self.component, self.levels.locate(new), self.design.matrix(new.table) / self.scales
+        component, located, basis = (
+            self.component,
+            locate(self.levels, new),
+            self.design.matrix(new.table) / self.scales,
+        )
 
         def add(x: np.ndarray, mean: np.ndarray, variance: np.ndarray) -> None:
             (u, left), loads = located(x[component.index], component.angle_at(x)), basis @ component.factor(x)

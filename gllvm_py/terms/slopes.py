@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from gllvm_py.data.labels import INTERCEPT
 from gllvm_py.formula import Design
 from gllvm_py.terms.base import Assembly, Estimates, NewSites, Scaling, Share, Term, shares_by_term
 
@@ -55,7 +56,7 @@ class Slopes(CovariateTerm):
         if self.intercept:
             index = np.hstack([self.index, np.tile(self.shift[0], (len(self.index), 1))])
             mix = np.concatenate([self.to_raw[:, 0], self.shift[1]])[:, None]
-            found.append(Estimates.by_species("beta0", ["(Intercept)"], x, index, mix))
+            found.append(Estimates.by_species("beta0", [INTERCEPT], x, index, mix))
         if self.names:
             found.append(
                 Estimates.by_species("Xcoef", self.names, x, self.index[:, first:], self.to_raw[first:, first:])

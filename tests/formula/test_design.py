@@ -72,8 +72,9 @@ def test_ordered_factors_get_polynomial_contrasts_over_the_levels_used(table):
 
 
 def test_transform_replays_training(table):
-    text = "scale(x) + poly(z, 2):g + I(k - mean(k)):h + bs(z, df=4):b + o + offset(x)"
-    design = pickle.loads(pickle.dumps(build_design(text, table, drop_aliased=True)))
+    table["w"] = table.x * table.z
+    text = "scale(x) + poly(z, 2):g + I(k - mean(k)):h + bs(w, df=4):b + o + offset(x)"
+    design = pickle.loads(pickle.dumps(build_design(text, table)))
     new = design.transform(table.iloc[[7]].astype({"o": str}))
     assert_allclose(new.matrix, design.matrix[[7]])
     assert_allclose(new.offset, design.offset[[7]])
@@ -135,7 +136,8 @@ def test_bad_columns_are_named(table, text, message):
 def test_collinearity_ignores_units_and_origin(table):
     table = table.assign(tiny=table.x * 1e-12, north=table.z + 6.7e9, twin=table.x * 1e9)
     assert build_design("tiny + north", table).columns == ["tiny", "north"]
-    assert build_design("tiny + twin + north", table, drop_aliased=True).columns == ["tiny", "north"]
+    with pytest.raises(FormulaError, match="'twin' is collinear with 'tiny'"):
+        build_design("tiny + twin + north", table)
 
 
 def test_levels_spelt_two_ways_warn(table):

@@ -3,8 +3,8 @@ from itertools import product
 import numpy as np
 import pytest
 
+from gllvm_py import MarkovNetwork, markov_network, pairwise_associations, simulate_landscape
 from gllvm_py.exceptions import InputError
-from gllvm_py.markov import MarkovNetwork, markov_network, pairwise_associations, simulate_landscape
 
 
 def test_large_samples_give_the_papers_three_species_values():

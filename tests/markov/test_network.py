@@ -3,8 +3,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
+from gllvm_py import MarkovNetwork, markov_network, pairwise_associations
 from gllvm_py.exceptions import InputError, TooLargeError
-from gllvm_py.markov import MarkovNetwork, markov_network, pairwise_associations
 
 SHRUBS = MarkovNetwork(
     {"tree": 3, "shrub1": 2, "shrub2": 1}, {("tree", "shrub1"): -3, ("tree", "shrub2"): -3, ("shrub1", "shrub2"): -1}

@@ -11,7 +11,8 @@ from scipy.spatial.distance import cdist
 
 from gllvm_py import gllvm
 from gllvm_py.exceptions import DataWarning, InputError
-from gllvm_py.inference import prediction
+from gllvm_py.inference.prediction import Prediction
+from gllvm_py.inference.request import Request
 
 GRID = np.linspace(-8, 8, 8001)
 
@@ -251,8 +252,8 @@ def test_memory_stays_near_the_size_of_the_result(counts):
 def test_blocks_do_not_change_the_answer():
     fit = fitted(term="spatial rows", num_lv=1, offset=np.linspace(0, 1, 48))
     X = fit.X.drop(columns="plot")
-    request = prediction.Request(X, given=fit.y.iloc[:, :3], offset=X["a"], coords=X[["b", "c"]])
-    whole = prediction.Prediction(fit._fitted, request)
+    request = Request(X, given=fit.y.iloc[:, :3], offset=X["a"], coords=X[["b", "c"]])
+    whole = Prediction(fit._fitted, request)
     parts = [whole.values(fit._fitted.x, block) for block in whole.blocks(40)]
     np.testing.assert_allclose(np.vstack(parts), whole(fit._fitted.x), rtol=1e-6)
 

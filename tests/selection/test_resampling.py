@@ -1,7 +1,5 @@
 """Likelihood-ratio tests, the bootstrap and cross-validation."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -83,7 +81,7 @@ def test_a_species_that_was_not_drawn_has_no_estimate():
 @pytest.mark.parametrize("term", ["latent", "constrained", "concurrent", "temporal axes", "quadratic, concurrent"])
 def test_axes_are_turned_to_the_reference(term):
     fit = fitted(term=term)
-    reference = GLLVMResults(fit._fitted.model, replace(fit._fitted.solution))
+    reference = GLLVMResults(fit._fitted.with_solution())
     angle = 0.7 if term in ("latent", "constrained") else np.pi / 2
     change, axes = np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]]), reference._fitted.axes
     axes.turn, axes.counter = axes.turn @ change, axes.counter @ change

@@ -1,30 +1,18 @@
 """Checks on what users pass to the network functions."""
 
-import warnings
-from collections.abc import Collection, Mapping
-from numbers import Integral, Real
+from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from gllvm_py._warnings import warn
 from gllvm_py.data import Responses, read_responses, suggest
 from gllvm_py.data.labels import clean_labels, is_default, label_key, label_keys, listing, show
-from gllvm_py.exceptions import DataWarning, InputError
+from gllvm_py.exceptions import InputError
 
 Seed = int | np.random.Generator | None
-
-
-def require_choice(value: Any, options: Collection[str], argument: str) -> None:
-    if not isinstance(value, str) or value not in options:
-        raise InputError(
-            f"{argument} must be one of {', '.join(map(repr, options))}, not {value!r}.{suggest(value, options)}"
-        )
-
-
-def require_count(value: Any, argument: str, least: int = 1) -> None:
-    if not isinstance(value, Integral) or int(value) < least:
-        raise InputError(f"{argument} must be a whole number of at least {least}, not {value!r}.")
 
 
 def read_presences(y: Any, argument: str = "y", blanks: str | None = None) -> Responses:
@@ -51,7 +39,7 @@ def read_community(y: Any, blanks: str | None) -> tuple[Responses, pd.Series, pd
             f"{(~constant).sum()} among {len(constant)} species at {len(responses.sites)} sites."
         )
     if constant.any():
-        warnings.warn(describe_set_aside(set_aside), DataWarning, stacklevel=3)
+        warn(describe_set_aside(set_aside))
     return responses.take(species=~constant), set_aside, responses.species
 
 

@@ -6,10 +6,12 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import expit
 
 from gllvm_py._runtime import serial_blas
-from gllvm_py.markov._gibbs import presence_probability
-from gllvm_py.markov._inputs import Seed, read_community, require_choice, require_count
+from gllvm_py.data.arguments import choose, whole_number
+from gllvm_py.markov.inputs import Seed, read_community
+from gllvm_py.model import gllvm
 
 METHODS = (
     "correlation",
@@ -64,9 +66,9 @@ def pairwise_associations(
     """
     methods = [methods] if isinstance(methods, str) else list(methods)
     for method in methods:
-        require_choice(method, METHODS, "methods")
-    require_count(n_null, "n_null", least=2)
-    require_count(num_lv, "num_lv")
+        choose("methods", method, METHODS)
+    whole_number("n_null", n_null, 2)
+    whole_number("num_lv", num_lv, 1)
     responses = read_community(y, blanks)[0]
     values, species = responses.values, responses.species
     latent = cache(lambda: _latent_correlation(pd.DataFrame(values, responses.sites, species), num_lv))
@@ -113,7 +115,7 @@ def _cauchy_regression(design: np.ndarray, present: np.ndarray, scale: np.ndarra
     """Logistic regression by approximate EM: each Cauchy prior is a normal whose variance is re-estimated."""
     coefficients, prior_variance = np.zeros(len(scale)), scale**2
     for _ in range(GLM_ITERATIONS):
-        fitted = presence_probability(design @ coefficients)
+        fitted = expit(design @ coefficients)
         weighted = design * np.sqrt(fitted * (1 - fitted))[:, None]
         covariance = np.linalg.inv(weighted.T @ weighted + np.diag(1 / prior_variance))
         step = covariance @ (design.T @ (present - fitted) - coefficients / prior_variance)
@@ -158,6 +160,4 @@ def _trade(by_species: np.ndarray, rounds: int, rng: np.random.Generator) -> Non
 
 
 def _latent_correlation(y: pd.DataFrame, num_lv: int) -> np.ndarray:
-    from gllvm_py.model import gllvm
-
     return gllvm(y, family="binomial", link="probit", num_lv=min(num_lv, y.shape[1] - 1)).getResidualCor().to_numpy()

@@ -1,0 +1,1 @@
+"""The tables that the plots of a fit draw."""
