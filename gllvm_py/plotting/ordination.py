@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 SITE, SPECIES, COVARIATE, UNSURE = "#777777", "#00558A", "#A02C00", "#DDA080"
 MOST_NAMED_SPECIES, MOST_NAMED_SITES = 50, 300
 LEAST_ASPECT = 0.6
+SHORTEST_NAMED = 0.005  # of the longest arrow
 
 
 def ordination_plot(
@@ -55,7 +56,7 @@ def _label(
 ) -> None:
     labeller = Labeller(ax, np.vstack(list(places.values())))
     if "arrows" in tables:
-        labeller.add(tables["arrows"].index, places["arrows"], _arrow_colours(tables["arrows"], "#B9714A"), 8.5)
+        _label_arrows(labeller, tables["arrows"], places["arrows"], tables["sites"].shape[1])
     if "centroids" in tables:
         labeller.add(tables["centroids"].index, places["centroids"], COVARIATE, 8.5)
     labeller.most_covered = 2
@@ -64,6 +65,22 @@ def _label(
     if label_sites:
         outer = np.argsort(-np.linalg.norm(tables["sites"], axis=1))[:MOST_NAMED_SITES]
         labeller.add(tables["sites"].index[outer], places["sites"][outer], "#555555", 6.5, 1)
+
+
+def _label_arrows(labeller: Labeller, arrows: pd.DataFrame, tips: np.ndarray, dimensions: int) -> None:
+    """The longest come first. One of no length has no name, whose leader line would pass for an arrow."""
+    tails = _tails(tips, dimensions)
+    lengths = np.linalg.norm(tips - tails, axis=1)
+    named = np.argsort(-lengths, kind="stable")
+    if dimensions == 2:
+        named = named[lengths[named] > SHORTEST_NAMED * lengths.max(initial=0.0)]
+    labeller.avoid(tails, tips)
+    labeller.add(arrows.index[named], tips[named], _arrow_colours(arrows.iloc[named], "#B9714A"), 8.5)
+
+
+def _tails(tips: np.ndarray, dimensions: int) -> np.ndarray:
+    """Arrows start at the origin or, along one axis, at zero on a row of their own."""
+    return tips * [0, dimensions == 1]
 
 
 def _draw_species(ax: "Axes", species: np.ndarray, hollow: np.ndarray, ink: str) -> None:
@@ -140,8 +157,8 @@ def _draw_arrows(ax: "Axes", tips: np.ndarray, inks: list[str], dimensions: int)
     from matplotlib.patches import FancyArrowPatch
 
     look: dict = {"arrowstyle": "-|>", "mutation_scale": 9, "linewidth": 1.1, "shrinkA": 0, "shrinkB": 0, "zorder": 3}
-    for (x, y), ink in zip(tips, inks, strict=True):
-        ax.add_artist(FancyArrowPatch((0, y if dimensions == 1 else 0), (x, y), color=ink, gid="arrow", **look))
+    for tail, tip, ink in zip(_tails(tips, dimensions), tips, inks, strict=True):
+        ax.add_artist(FancyArrowPatch(tuple(tail), tuple(tip), color=ink, gid="arrow", **look))
     ax.update_datalim(tips)
 
 
