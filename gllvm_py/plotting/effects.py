@@ -23,7 +23,9 @@ def effect_panels(tables: dict[str, pd.DataFrame], label: str, axes: Any = None)
     rows = max(map(len, listed), default=0)
     longest = max((len(str(name)) for names in listed for name in names), default=0)
     width, height = 2.3 + 0.055 * min(longest, 40), float(np.clip(1.3 + 0.115 * rows, 2.2, 10.0))
-    if len(listed) < len(tables):
+    if all("y" in table for table in tables.values()):
+        width, height = _map_size(pd.concat(tables.values()))
+    elif len(listed) < len(tables):
         width, height = max(width, 4.8), max(height, 3.8)
     elif len(tables) > 4:
         height = min(height, 7.5)
@@ -32,6 +34,14 @@ def effect_panels(tables: dict[str, pd.DataFrame], label: str, axes: Any = None)
         (_map if "y" in table else _series if "time" in table else _caterpillar)(ax, table, label)
         ax.set_title(style.literal(title), fontsize=10)
     return axes
+
+
+def _map_size(table: pd.DataFrame) -> tuple[float, float]:
+    """Inches for a panel in the shape of the study area, with room for its axes and colour bar."""
+    spans = np.ptp(table[["x", "y"]].to_numpy(float), axis=0)
+    shape = np.maximum(spans / (spans.max() or 1.0), 0.35)
+    width, height = 3.2 * shape / shape.min() ** 0.25  # a narrow strip is drawn longer
+    return width + 1.5, height + 0.8
 
 
 def _limits(table: pd.DataFrame) -> tuple[float, float]:

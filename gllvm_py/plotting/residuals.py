@@ -58,7 +58,7 @@ def _cloud(ax: "Axes", predictor: np.ndarray, residuals: np.ndarray, root: bool)
     edges = np.quantile(predictor, np.linspace(0, 1, np.clip(len(values) // 150, 3, BINS) + 1)[1:-1])
     means = pd.DataFrame({"x": predictor, "y": values}).groupby(np.searchsorted(edges, predictor)).mean()
     ax.plot(means["x"], means["y"], color=style.NEGATIVE, linewidth=1.5)
-    ax.set_xlabel("Linear predictor" + (f" (lower values at {floor:.0f})" if clipped else ""))
+    ax.set_xlabel("Linear predictor" + (f" (clipped at {floor:.0f})" if clipped else ""))
 
 
 def _quantiles(ax: "Axes", table: pd.DataFrame) -> None:
