@@ -8,9 +8,12 @@ default_role = "py:obj"
 html_theme = "furo"
 html_title = project
 html_show_copyright = False
+html_static_path = ["manual.css"]
+html_css_files = ["manual.css"]
+smartquotes = False  # so that "poisson" can be copied from a docstring into code
 
 autodoc_typehints = "none"
-autodoc_default_options = {"members": True, "inherited-members": True}
+autodoc_default_options = {"members": True, "inherited-members": True, "exclude-members": "from_saved"}
 numpydoc_show_class_members = False
 
 plot_formats = [("png", 100)]
