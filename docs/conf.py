@@ -13,7 +13,11 @@ html_css_files = ["manual.css"]
 smartquotes = False  # so that "poisson" can be copied from a docstring into code
 
 autodoc_typehints = "none"
-autodoc_default_options = {"members": True, "inherited-members": True, "exclude-members": "from_saved"}
+autodoc_default_options = {
+    "members": True,
+    "inherited-members": True,
+    "exclude-members": "from_saved, add_facts, add_table, add_note",
+}
 numpydoc_show_class_members = False
 
 plot_formats = [("png", 100)]

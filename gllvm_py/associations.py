@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from gllvm_py._runtime import serial_blas
 from gllvm_py.data.arguments import choose, whole_number
-from gllvm_py.markov.inputs import Seed, read_community
+from gllvm_py.markov.inputs import Seed, read_presences, varying_species
 from gllvm_py.model import gllvm
 
 METHODS = (
@@ -69,7 +69,7 @@ def pairwise_associations(
         choose("methods", method, METHODS)
     whole_number("n_null", n_null, 2)
     whole_number("num_lv", num_lv, 1)
-    responses = read_community(y, blanks)[0]
+    responses = varying_species(read_presences(y, blanks=blanks))[0]
     values, species = responses.values, responses.species
     latent = cache(lambda: _latent_correlation(pd.DataFrame(values, responses.sites, species), num_lv))
     measures: dict[str, Callable[[], np.ndarray]] = {

@@ -113,7 +113,8 @@ def gllvm(
     num_lv_c, num_RR : int
         Concurrent axes (covariates plus a residual) and constrained axes (covariates alone).
     lv_formula : str, optional
-        The covariates of those axes. By default, every column of `X` that no other formula uses.
+        The covariates of those axes. By default, every column of `X` that no other formula uses. With
+        `randomB`, ``(0 + a + b|1)`` correlates their coefficients.
     randomB : {False, "LV", "P", "single", "iid"}
         Random canonical coefficients, with a variance for each axis, for each covariate, one in all, or of one.
     quadratic : {False, True, "LV"}
@@ -136,6 +137,7 @@ def gllvm(
     penalty : "auto", None, float or dict
         Normal priors. "auto" puts a weak one on the loadings of bounded responses under QVA. A number is the
         prior SD of all loadings. ``{"slopes": 2.5}`` adds one on slopes of standardised covariates.
+        Under QVA, any but None also penalises ZIP and ZINB means above ten times a species' largest count.
     n_init : int, optional
         The number of starts. By default, as many as it takes for starts to agree, at most 24.
     starting_val : {"res", "random"}

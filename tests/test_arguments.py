@@ -193,3 +193,49 @@ def test_withholding_warnings_leaves_other_threads_alone():
         with ThreadPoolExecutor(1) as pool:
             pool.submit(warn, "theirs").result()
     assert len(caught) == 1 and withheld == [("ours", DataWarning)]
+
+
+@pytest.mark.parametrize(
+    ("old", "change", "new"),
+    [
+        ("~ a + b", "~ . - b", "~ a"),
+        ("~ a + b", ". ~ . + c", "~ a + b + c"),
+        ("~ a * b + b", "~ . - b", "~ a + a:b"),
+        ("~ a + b", "~ .:c", "~ (a + b):c"),
+        ("~ a", "~ . - a", "~ 1"),
+        ("~ a + (0 + b|1)", "~ . - (0 + b|1) + c", "~ a + c"),
+        (None, "~ . - c", "~ a + b"),
+    ],
+)
+def test_a_dot_in_update_is_the_old_formula(old, change, new):
+    fit = call(formula=old, X=X if old else X[["a", "b", "c"]], num_lv=0)
+    pd.testing.assert_series_equal(fit.update(change).params, fit.update(formula=new).params)
+
+
+def test_a_dot_in_other_formulas():
+    fit = call(row_eff="~ (1|plot)", num_lv=0)
+    assert list(fit.update(row_eff="~ . + (1|year)").random_effects) == ["(1|plot)", "(1|year)"]
+    with pytest.raises(InputError, match="'random'"):
+        fit.update(row_eff="random").update(row_eff="~ . + b")
+
+
+@pytest.mark.parametrize(
+    ("method", "keyword", "hint"),
+    [
+        ("predict", "newX", "spelt 'X'"),
+        ("predict", "se.fit", "get_prediction"),
+        ("get_prediction", "newTR", "spelt 'TR'"),
+        ("ordiplot", "s.colors", "spelt 'color'"),
+        ("ordiplot", "ind.spp", "spelt 'ind_spp'"),
+        ("conf_int", "level", "alpha"),
+        ("simulate", "qqq", "nsim"),
+    ],
+)
+def test_methods_explain_rs_keywords(method, keyword, hint):
+    with pytest.raises(InputError, match=hint):
+        getattr(call(num_lv=0), method)(**{keyword: 1})
+
+
+def test_one_row_of_covariates_is_one_site():
+    fit = call(formula="~ a + kind")
+    pd.testing.assert_frame_equal(fit.predict(X.iloc[3]), fit.predict(X.iloc[[3]]), check_names=False)

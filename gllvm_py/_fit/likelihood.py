@@ -55,9 +55,12 @@ class Normaliser:
 
 
 class Likelihood:
-    """The expected log-likelihood under `method`, as a function of the two sides' features."""
+    """The expected log-likelihood under `method`, less any penalty for passing `ceilings`, given the features."""
 
-    def __init__(self, problem: Problem, method: str, site_map: SiteMap, threads: int) -> None:
+    def __init__(
+        self, problem: Problem, method: str, site_map: SiteMap, ceilings: np.ndarray | None, threads: int
+    ) -> None:
+        self.ceilings = ceilings
         self.problem, self.threads, layers = problem, threads, site_map.layers
 
         def layered(table: np.ndarray) -> np.ndarray:
@@ -107,7 +110,7 @@ class Likelihood:
     def _cells(self, tile: Tile, mean: np.ndarray, variance: np.ndarray, parameters: np.ndarray) -> tuple:
         rows, columns = tile
         weights = None if self.weights is None else self.weights[columns]
-        return expect(
+        value, d_mean, d_variance, d_parameters = expect(
             self.y[tile],
             self.trials[tile],
             mean,
@@ -118,6 +121,25 @@ class Likelihood:
             rule_table(),
             weights,
         )
+        if (excess := self._excess(tile, mean)) is not None:
+            pull = excess if weights is None else excess * weights
+            value, d_mean = value - 0.5 * np.vdot(pull, excess), d_mean - pull
+        return value, d_mean, d_variance, d_parameters
+
+    def _excess(self, tile: Tile, mean: np.ndarray) -> np.ndarray | None:
+        """How far the cells' means pass their ceilings; None if none does."""
+        if self.ceilings is None:
+            return None
+        excess = (mean if self.offset is None else mean - self.offset[tile]) - self.ceilings[tile[0], None]
+        return np.maximum(excess, 0, out=excess) if excess.max() > 0 else None
+
+    def ceiling_penalty(self, site: Features, species: Features) -> float:
+        """What the ceilings take from the value."""
+        total = 0.0
+        for tile in () if self.ceilings is None else self.tiles:
+            if (excess := self._excess(tile, self._moments(tile, site, species)[0])) is not None:
+                total += 0.5 * np.sum(excess**2 * (1 if self.weights is None else self.weights[tile[1]]))
+        return total
 
     def __call__(self, site: Features, species: Features) -> tuple[float, Features, Features]:
         """The value, and its slopes in the site's and in the species' features."""

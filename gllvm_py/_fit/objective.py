@@ -63,7 +63,7 @@ class Objective:
     def __init__(self, problem: Problem, method: str, penalty: Penalty, threads: int, coarse: bool = False) -> None:
         self.problem, self.method = problem, method
         self.maps = SiteMap(problem, penalty, coarse), SpeciesMap(problem, penalty)
-        self.likelihood = Likelihood(problem, method, self.maps[0], threads)
+        self.likelihood = Likelihood(problem, method, self.maps[0], penalty.ceilings, threads)
         self.fields = [(k, Field(group)) for k, side in enumerate(problem.sides) for group in side.groups]
         self.field_threads = threads if sum(len(each.rows) > LARGE_FIELD for _, each in self.fields) > 1 else 1
         self.held = np.flatnonzero(problem.held)

@@ -105,10 +105,14 @@ class Alias:
 
 @dataclass(frozen=True)
 class Penalty:
-    """Precisions, for each column of the predictor, of the normal priors on loadings and on standardised slopes."""
+    """Precisions, for each column of the predictor, of the normal priors on loadings and on standardised slopes.
+
+    A predictor that passes its column's `ceilings`, offset apart, pays half the square of the excess.
+    """
 
     loadings: np.ndarray | None = None
     slopes: np.ndarray | None = None
+    ceilings: np.ndarray | None = None
 
 
 @dataclass
@@ -169,6 +173,17 @@ class Problem:
         index = self.species.fixed_table(np.arange(len(self.start), dtype=float))[:, self.shape.first_family_column :]
         found = [index[columns, place] for place, columns, transform in self.natural.parts if transform is NON_NEGATIVE]
         return np.concatenate([NO_INDEX, *found]).astype(np.intp)
+
+    @cached_property
+    def log_records(self) -> np.ndarray:
+        """The log of each column's largest response, less its offset; infinite unless the link is the log."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            if self.offset is None:
+                records = np.log(np.fmax.reduce(self.y, axis=1))
+            else:
+                offsets = np.broadcast_to(self.offset, self.y.shape)
+                records = np.array([np.fmax.reduce(np.log(y) - own) for y, own in zip(self.y, offsets, strict=True)])
+        return np.where(self.community.per_column(lambda member: member.family.link_name == "log"), records, np.inf)
 
     @cached_property
     def has_random_effects(self) -> bool:

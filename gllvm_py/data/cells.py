@@ -1,5 +1,6 @@
 """The cells of a table as one array of floats."""
 
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ from gllvm_py.data.labels import clean_text, first_marked, looks_like_number, nu
 from gllvm_py.exceptions import InputError
 
 _CHUNK_CELLS = 1 << 20
+_MOST_LONG_COLUMNS = 8
 _TRUTH = {"true": 1.0, "false": 0.0}
 
 
@@ -30,7 +32,7 @@ def read_cells(frame: pd.DataFrame, argument: str) -> tuple[np.ndarray, dict[Any
         elif column.dtype.kind in "iufb":
             values[:, position] = column.to_numpy(dtype=float, na_value=np.nan)
         else:
-            values[:, position] = _parse_column(column, argument)
+            values[:, position] = _parse_column(frame, column, argument)
     return values, classes
 
 
@@ -47,7 +49,7 @@ def _parse_cell(cell: Any) -> float | None:
         return None
 
 
-def _parse_column(column: pd.Series, argument: str) -> np.ndarray:
+def _parse_column(frame: pd.DataFrame, column: pd.Series, argument: str) -> np.ndarray:
     codes, distinct = pd.factorize(column)
     cells = distinct.tolist()
     numbers = [_parse_cell(cell) for cell in cells]
@@ -58,11 +60,23 @@ def _parse_column(column: pd.Series, argument: str) -> np.ndarray:
     where = f"{show(text)} in row {first_marked(column.index, codes == first)}"
     if any(map(_is_numeric, cells)) or text.lower() in ("-", ".", "?", "na", "n/a"):
         raise InputError(f"{argument} has text in column {name}: {where}. {number_hint(text)}")
+    if argument == "y" and _is_long(frame):
+        raise InputError(
+            f"{argument} seems to be a long table, with a row for each site and species. Pass it as data=, and name "
+            "its columns in site=, species= and response=."
+        )
     raise InputError(
         f"{argument} has a column of text, {name} ({where}). If it names the rows, use "
         f"{argument}.set_index({name}); if it describes them, remove it with {argument}.drop(columns={name}); "
         "if it holds ordinal classes, make it an ordered pd.Categorical."
     )
+
+
+def _is_long(frame: pd.DataFrame) -> bool:
+    """Whether two columns of repeated text name each row between them."""
+    labels = [column for _, column in frame.items() if column.dtype.kind not in "iufb" and not column.is_unique]
+    pairs = combinations(labels[:_MOST_LONG_COLUMNS], 2)
+    return any(not pd.MultiIndex.from_arrays(pair).has_duplicates for pair in pairs)
 
 
 def _is_numeric(cell: Any) -> bool:

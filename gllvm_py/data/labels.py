@@ -3,7 +3,7 @@
 import difflib
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -37,6 +37,15 @@ def label_key(label: Any) -> str:
 
 def label_keys(labels: pd.Index) -> list[str]:
     return [label_key(label) for label in labels.tolist()]
+
+
+def spelt_alike(labels: Iterable[Any]) -> Iterator[tuple[str, str]]:
+    """Pairs such as "sand", "Sand" and "sand.". Shorter labels, such as genotypes, may differ by case."""
+    spellings: dict[str, str] = {}
+    for label in filter(lambda each: isinstance(each, str), labels):
+        word = "".join(unicodedata.normalize("NFKC", label).casefold().split()).rstrip(".")
+        if len(word) > 2 and spellings.setdefault(word, label) != label:
+            yield spellings[word], label
 
 
 def looks_like_number(text: str) -> bool:
@@ -77,6 +86,8 @@ def clean_labels(index: pd.Index) -> pd.Index:
 
 def require_unique(index: pd.Index, argument: str, axis: str) -> None:
     """Refuse missing or repeated labels along `axis`, which is "row" or "column"."""
+    if axis == "row" and len(index) > 1 and index.isna().all():
+        raise InputError(f"The index of {argument} is empty. Read the file with the index_col that holds the labels.")
     if index.hasnans:
         raise InputError(
             f"{argument} has no label for {axis} {np.argmax(index.isna()) + 1}. Label it, or, if it is empty, "
@@ -84,9 +95,12 @@ def require_unique(index: pd.Index, argument: str, axis: str) -> None:
         )
     keys = pd.Index(label_keys(index)) if index.dtype == object else index
     if not keys.is_unique:
+        counts = axis == "row" and index.dtype.kind in "iuf" and keys.duplicated().mean() > 0.2
         raise InputError(
             f"{argument} has duplicate {axis} labels: {listing(index[keys.duplicated()].unique())}. "
             f"Give each {axis} its own label, or merge the repeats."
+            + f" If {index.name!r} is a species or a variable, read the file without index_col."
+            * bool(counts and index.name)
         )
 
 

@@ -1,16 +1,75 @@
 """Long tables, with one row for each site and species."""
 
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from gllvm_py.data.align import align_labels
 from gllvm_py.data.cells import read_cells
-from gllvm_py.data.labels import first_marked, label_key, show, suggest
+from gllvm_py.data.labels import first_marked, label_key, listing, show, spelt_alike, suggest
 from gllvm_py.data.responses import check_blanks
 from gllvm_py.data.tables import as_table
 from gllvm_py.data.traps import UNNAMED
 from gllvm_py.exceptions import InputError
+
+
+def wide_tables(
+    y: Any,
+    X: Any,
+    data: Any,
+    roles: dict[str, Any],
+    blanks: str | None,
+    variables: Callable[[list[str]], Sequence[str]],
+) -> tuple[Any, Any, pd.DataFrame | None]:
+    """The responses, site variables and traits, from `y` and `X` or else from the long table `data`.
+
+    `roles` names its site, species and response columns. Of its others, those are taken that `variables` lists, given
+    the columns that "." stands for.
+    """
+    if (y is None) == (data is None):
+        raise InputError(
+            "Give the responses either as y (sites by species) or as a long table in data, one of the two."
+        )
+    if data is None:
+        if any(roles.values()):
+            raise InputError("site, species and response name columns of a long table, which goes in as data=.")
+        return y, X, None
+    y, by_site, by_species = from_long(data, **roles, blanks=blanks)
+    named = [
+        name
+        for name in variables(by_site.columns.tolist() if X is None else [])
+        if name not in getattr(X, "columns", ())
+    ]
+    of_sites, of_species = ([name for name in table if name in named] for table in (by_site, by_species))
+    if unplaced := [name for name in named if name not in (*of_sites, *of_species, *roles.values())]:
+        _refuse_varying(as_table(data, argument="data"), unplaced, label_key(roles["site"]))
+    if of_sites:
+        X = by_site[of_sites] if X is None else by_site[of_sites].join(align_labels(X, y.index, argument="X"))
+    return y, X, by_species[of_species] if of_species else None
+
+
+def _refuse_varying(table: pd.DataFrame, names: list[str], site: str) -> None:
+    for name in filter(table.columns.__contains__, names):
+        for label, values in table.groupby(site, observed=True, sort=False)[name]:
+            if len(distinct := values.unique().tolist()) > 1:
+                raise InputError(
+                    f"Column {name!r} of data has the values {listing(distinct)} at site {show(label)}. A variable "
+                    "needs one value at each site, or one for each species: correct or fill in those rows."
+                )
+
+
+def _refuse_split_labels(
+    table: pd.DataFrame, name: str, labels: pd.Index, codes: np.ndarray, partners: np.ndarray
+) -> None:
+    """Two spellings that share no partner would each get zeros where the other has its records."""
+    for pair in () if isinstance(table[name].dtype, pd.CategoricalDtype) else spelt_alike(labels):
+        if not np.intersect1d(*(partners[codes == labels.get_loc(label)] for label in pair)).size:
+            raise InputError(
+                f"Column {name!r} of data has both {pair[0]!r} and {pair[1]!r}. Spell them alike, or make the column "
+                "categorical if they do differ."
+            )
 
 
 def from_long(
@@ -37,6 +96,8 @@ def from_long(
     table = as_table(data, argument="data")
     site, species, response = _roles(table, site=site, species=species, response=response)
     (rows, sites), (columns, names) = _codes(table, site), _codes(table, species)
+    _refuse_split_labels(table, site, sites, rows, columns)
+    _refuse_split_labels(table, species, names, columns, rows)
     cells = rows * len(names) + columns
     if (repeated := pd.Index(cells).duplicated()).any():
         first = np.argmax(repeated)

@@ -41,6 +41,14 @@ def as_table(table: Any, *, argument: str) -> pd.DataFrame:
     return frame
 
 
+def complete_rows(*tables: pd.DataFrame) -> np.ndarray | None:
+    """For missing="drop": the sites that have a value in every column of these tables; None for all."""
+    complete = ~np.any([table.isna().any(axis=1) for table in tables], axis=0)
+    if not complete.any():
+        raise InputError("Every site lacks some covariate that the model uses, so missing='drop' leaves none.")
+    return None if complete.all() else complete
+
+
 def to_frame(table: Any, argument: str, column_prefix: str) -> pd.DataFrame:
     """Wrap `table` in a DataFrame, which may share its memory."""
     if isinstance(table, pd.DataFrame):

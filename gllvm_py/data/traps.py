@@ -30,6 +30,11 @@ def refuse_strays(values: np.ndarray, sites: pd.Index, species: pd.Index, argume
     names = [str(name) for name in species.tolist()]
     counting = _counting_columns(values)
     for position, name in enumerate(names):
+        if UNNAMED.fullmatch(name) and np.isnan(values[:, position]).all():
+            raise InputError(
+                f"Column {name!r} of {argument} is empty, as from a separator at the end of each line. "
+                f"Remove it with {argument}.dropna(how='all', axis=1)."
+            )
         if UNNAMED.fullmatch(name) or position in counting or _is_identifier(name, values[:, position]):
             raise InputError(
                 f"Column {name!r} of {argument} seems not to be a species. If it names the sites, use "

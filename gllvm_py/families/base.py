@@ -65,12 +65,14 @@ class Family(ABC):
     allows_one: ClassVar[bool] = False  # a continuous response has a point mass at one
     has_units: ClassVar[bool] = False  # the predictor is in the response's units
     mean_is_inverse_link: ClassVar[bool] = False  # or a linear function of it
+    needs_ceiling: ClassVar[bool] = False  # a zero is no evidence against a huge mean
     concave_laplace: ClassVar[bool] = False  # LA takes EVA's curvature, cut off at zero, in its determinant
     predictors: ClassVar[int] = 1
     alike: ClassVar[bool] = True  # every column has the same pieces
     normaliser: ClassVar["staticmethod[[np.ndarray, np.ndarray], np.ndarray] | None"] = None
     meanings: ClassVar[dict[str, Meaning]] = {}  # by block of parameters
 
+    unfitted_df = 0  # free parameters whose estimates are known to lie on a boundary, and so get no place in x
     absence = 0.0  # the response that counts as absent
 
     def __init__(self, y: np.ndarray, trials: np.ndarray, options: FamilyOptions) -> None:

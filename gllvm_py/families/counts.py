@@ -81,11 +81,11 @@ class NegativeBinomial1(GammaMixture):
 
 
 class ZeroInflatedPoisson(Inflated, Poisson):
-    name = "ZIP"
+    name, needs_ceiling = "ZIP", True
 
 
 class ZeroInflatedNegativeBinomial(Inflated, NegativeBinomial):
-    name, plain_parameters = "ZINB", 1
+    name, plain_parameters, needs_ceiling = "ZINB", 1, True
     meanings: ClassVar = {"phi": EXTRA_ZEROS, "ZINB_phi": Meaning("dispersion of the counts", "no overdispersion")}
 
     def parameters(self, y: np.ndarray, spread: np.ndarray) -> list[Parameter]:

@@ -15,7 +15,8 @@ class Ordinal(Bounded):
     """P(y <= class l) = F(zeta_l - eta), with the first cut-off at zero.
 
     A class that was never recorded (for the species, unless cut-offs are common) has probability zero at the
-    maximum, so it gets no cut-off. `classes` holds each species' own, padded with infinity.
+    maximum, so it gets no cut-off; below the species' highest class, that estimate still counts in df. `classes`
+    holds each species' own, padded with infinity.
     """
 
     name, density, links, alike = "ordinal", Density.ORDINAL, ("probit", "logit"), False
@@ -26,6 +27,7 @@ class Ordinal(Bounded):
         self.absence = self.all_classes[0]
         seen = np.array([(y == value).any(axis=0) | options.common_cutoffs for value in self.all_classes]).T
         self.counts = seen.sum(axis=1)
+        self.unfitted_df = int((len(self.all_classes) - seen[:, ::-1].argmax(axis=1) - self.counts).sum())
         self.classes = np.sort(np.where(seen, self.all_classes, np.inf), axis=1)[:, : self.counts.max()]
 
     @classmethod

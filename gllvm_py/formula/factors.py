@@ -1,6 +1,5 @@
 """Categorical variables: their levels, and the contrasts that code them."""
 
-import unicodedata
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,7 +8,7 @@ import pandas as pd
 from formulaic.transforms.contrasts import HelmertContrasts, PolyContrasts, SumContrasts
 
 from gllvm_py._warnings import warn
-from gllvm_py.data.labels import label_key, listing, suggest
+from gllvm_py.data.labels import label_key, listing, spelt_alike, suggest
 from gllvm_py.exceptions import FormulaError
 
 
@@ -63,16 +62,11 @@ def to_factor(values: Any) -> Factor:
 
 
 def warn_of_variants(name: str, factor: Factor) -> None:
-    """Warn of plain text such as "sand", "Sand" and "sand.". Shorter labels, such as genotypes, may differ by case."""
-    spellings: dict[str, str] = {}
-    for level in [] if factor.declared else factor.levels:
-        word = "".join(unicodedata.normalize("NFKC", level).casefold().split()).rstrip(".")
-        if len(word) > 2 and spellings.setdefault(word, level) != level:
-            warn(
-                f"Column {name!r} has both {spellings[word]!r} and {level!r}, which are taken as different levels. "
-                "Spell them alike, or make the column categorical if they do differ."
-            )
-            return
+    if not factor.declared and (pair := next(spelt_alike(factor.levels), None)):
+        warn(
+            f"Column {name!r} has both {pair[0]!r} and {pair[1]!r}, which are taken as different levels. "
+            "Spell them alike, or make the column categorical if they do differ."
+        )
 
 
 @dataclass(frozen=True, eq=False)

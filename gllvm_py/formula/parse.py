@@ -1,7 +1,7 @@
 """A mixed formula, split into its fixed part and its bar terms."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from gllvm_py.data.labels import label_key, suggest
@@ -93,6 +93,37 @@ def all_columns_formula(columns: Iterable[str]) -> str:
     return "~ " + (" + ".join(quote(label_key(column)) for column in columns) or "1")
 
 
+def updated_formula(text: str, old: Callable[[], str], *, argument: str) -> str:
+    """Return `text` with "." standing for the formula `old()`, as in R's update()."""
+    with blaming(argument, text):
+        tree = parse(text)
+    if DOT not in walk(tree):
+        return text
+    before, members = parse(old()), list[Node]()
+    for member in _members(tree):
+        match member:
+            case Call("."):
+                members += _members(before)
+            case Call("-", (dropped,)) if dropped in members:
+                members = [each for each in members if each != dropped]
+                # What is left may still hold the term, as a*b holds b.
+                if any(isinstance(each, Call) and not _bar_terms(each) for each in members) and not _bar_terms(dropped):
+                    members.append(member)
+            case _:
+                members.append(_replace_dot(member, Call("(", (before,))))
+    return f"~ {_join(members)}"
+
+
+def _members(tree: Node) -> tuple[Node, ...]:
+    return tree.arguments if isinstance(tree, Call) and tree.function == "+" else (tree,)
+
+
+def _replace_dot(node: Node, by: Node) -> Node:
+    if node == DOT or not isinstance(node, Call):
+        return by if node == DOT else node
+    return replace(node, arguments=tuple(_replace_dot(each, by) for each in node.arguments))
+
+
 @lru_cache(maxsize=256)
 def _split(text: str) -> Formula:
     tree = parse(text)
@@ -100,7 +131,7 @@ def _split(text: str) -> Formula:
         raise FormulaError("a random term needs brackets round it, as in 'x + (1|site)'.")
     fixed: list[Node] = []
     bars: list[BarTerm] = []
-    for member in tree.arguments if isinstance(tree, Call) and tree.function == "+" else (tree,):
+    for member in _members(tree):
         found = _bar_terms(member)
         bars += found
         fixed += [] if found else [member]

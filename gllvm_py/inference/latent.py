@@ -85,12 +85,31 @@ class Latent:
     def expected(self) -> np.ndarray:
         return self.at() + self.sd[:, : self.on_squares.shape[1]] ** 2 @ self.on_squares.T
 
-    def log_expected_exp(self) -> np.ndarray:
+    def log_expected_exp(self, ceiling: np.ndarray, beyond: float) -> np.ndarray:
+        """Of the predictor, whose values above `ceiling` add at most the share `beyond` to the rest.
+
+        Weighted by exp of the predictor, the slots are normal again. The cut takes the predictor as normal under
+        that weight, as it is if it is linear.
+        """
+        centre = self.at()
         if self.linear:
-            return self.at() + self.variance() / 2
-        squares = np.pad(self.on_squares, [(0, 0), (0, self.sd.shape[1] - self.on_squares.shape[1])])
-        precision = 1 - 2 * self.sd[:, None, self.unknown] ** 2 * squares[:, self.unknown]
-        return self.at() + (self._slopes(0.0) ** 2 / precision - np.log(precision)).sum(axis=2) / 2
+            variance = self.variance()
+            whole, mean = centre + variance / 2, centre + variance
+        else:
+            squares = np.pad(self.on_squares, [(0, 0), (0, self.sd.shape[1] - self.on_squares.shape[1])])
+            bends, slopes = self.sd[:, None, self.unknown] ** 2 * squares[:, self.unknown], self._slopes(0.0)
+            spread = 1 / (1 - 2 * bends)
+            shift = slopes * spread
+            whole = centre + (slopes * shift + np.log(spread)).sum(axis=2) / 2
+            mean = centre + (slopes * shift + bends * (shift**2 + spread)).sum(axis=2)
+            variance = (shift**2 * spread + 2 * (bends * spread) ** 2).sum(axis=2)
+        sd = np.sqrt(variance)
+        near = ceiling - mean < special.ndtri(1 / (1 + beyond)) * sd
+        sd = sd[near]
+        room = (ceiling[near] - mean[near]) / sd
+        kept = np.logaddexp(special.log_ndtr(room), room * sd + sd**2 / 2 + special.log_ndtr(-room - sd))
+        whole[near] += np.minimum(kept + np.log1p(beyond), 0)
+        return whole
 
     def prior_layers(self) -> Layers:
         for node, weight in zip(*standard_rule(len(self.unknown), False), strict=True):

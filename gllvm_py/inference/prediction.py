@@ -11,11 +11,14 @@ import pandas as pd
 from gllvm_py._linalg.slicing import spans, take_columns, take_rows
 from gllvm_py.families import Community, Family, Ordinal
 from gllvm_py.inference.density import CellDensity
-from gllvm_py.inference.latent import Latent, Layers, cell_layers
+from gllvm_py.inference.latent import Latent, Layers, Posterior, cell_layers
 from gllvm_py.inference.request import CheckedRequest
 from gllvm_py.terms.base import NewSites, SlotPredictor
 
-BLOCK_CELLS = 1 << 18
+BLOCK_CELLS = 1 << 16
+# Under a log link, a normal tail that no site has sampled can make up nearly all of a mean. So abundances above the
+# ceiling, which is the species' record or TYPICAL_TIMES its typical value if that is more, add at most this share.
+BEYOND_RECORD, TYPICAL_TIMES = 0.25, 2
 
 
 @dataclass(frozen=True)
@@ -84,19 +87,36 @@ class Prediction(CheckedRequest):
         if self.traits is not None:
             latent = self._new_species(x, latent, block)
             theta = np.tile(np.median(theta, axis=0), (len(self.traits), 1))
-        if self.given is None:
-            return self.average(self.layers(latent, block.trials), theta, block.trials)
-        posterior = latent.posterior(self.density(self.given[block.rows], block, theta))
-        return self.average(posterior.layers(), theta, block.trials)
+        posterior = None if self.given is None else latent.posterior(self.density(self.given[block.rows], block, theta))
+        return self.expected(latent, posterior, block, theta)
 
-    def layers(self, latent: Latent, trials: np.ndarray) -> Layers:
+    def expected(self, latent: Latent, posterior: Posterior | None, block: Block, theta: np.ndarray) -> np.ndarray:
+        """The request's type of prediction, averaged over the posterior if there is one, and else over the prior."""
+
+        def average(ceiling: np.ndarray | None = None) -> np.ndarray:
+            layers = posterior.layers() if posterior else self._layers(latent, block.trials)
+            cut = layers if ceiling is None else ((weight, np.minimum(eta, ceiling)) for weight, eta in layers)
+            return self._average(cut, theta, block.trials)
+
+        logs = [family.link_name == "log" for family in self.community.families]
+        if self.request.type != "response" or not len(latent.unknown) or not any(logs):
+            return average()
+        records = self.fitted.problem.log_records
+        typical = latent.at(posterior.centre if posterior else 0.0)
+        ceiling = np.maximum(
+            (records if self.traits is None else records.max()) + block.offset, typical + np.log(TYPICAL_TIMES)
+        )
+        if posterior or not all(logs):
+            whole, cut = average(), average(ceiling)
+            return np.minimum(whole, cut + BEYOND_RECORD * np.abs(cut))
+        return self._value(latent.log_expected_exp(ceiling, BEYOND_RECORD), theta, block.trials)
+
+    def _layers(self, latent: Latent, trials: np.ndarray) -> Layers:
         """The cheapest rule that gives the expectation wanted. With a closed form, it is one equivalent predictor."""
         kind, families = self.request.type, self.community.families
         links = {family.link_name for family in families}
         if kind == "link" or not len(latent.unknown) or (kind == "response" and links == {"identity"}):
             return iter([(1.0, latent.expected())])
-        if kind == "response" and links == {"log"}:
-            return iter([(1.0, latent.log_expected_exp())])
         if not latent.linear or (kind == "response" and any(family.predictors > 1 for family in families)):
             return latent.prior_layers()
         if links == {"probit"} and all(_affine_in_probability(family, kind, trials) for family in families):
@@ -114,8 +134,7 @@ class Prediction(CheckedRequest):
         fixed = covariates @ effects.coefficients_of(x, self.traits).T
         return Latent(fixed, departures.mean(axis=1)[:, None], sd[:, None], np.ones((count, 1)), np.empty((count, 0)))
 
-    def average(self, layers: Layers, theta: np.ndarray, trials: np.ndarray) -> np.ndarray:
-        """The request's type of prediction, averaged over the layers."""
+    def _average(self, layers: Layers, theta: np.ndarray, trials: np.ndarray) -> np.ndarray:
         family, log_links = self._ordinal, all(each.link_name == "log" for each in self.community.families)
         if self.request.type in ("presence", "richness") and log_links and self.traits is None:
             total = self._chance_above_zero(layers, theta)

@@ -47,7 +47,11 @@ class CheckedRequest:
             given = data.read_responses(request.given, argument="given", blanks="missing")
         self.table = None if given is None else pd.DataFrame(index=given.sites)
         if request.X is not None:
-            self.table = data.as_table(request.X, argument="X")
+            # X.iloc[0] is a Series that runs over the variables.
+            one_site = (
+                isinstance(request.X, pd.Series) and request.X.index.isin(self.model.tables.design_table.columns).all()
+            )
+            self.table = data.as_table(request.X.to_frame().T.infer_objects() if one_site else request.X, argument="X")
         self.sites = self.model.tables.responses.sites if self.table is None else self.table.index
         self.offset, self.trials = self._read_offset(), self._read_trials()
         self.coordinates = self._read_coordinates()

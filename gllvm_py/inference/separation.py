@@ -12,6 +12,8 @@ from gllvm_py.specification import Model
 
 WEAK = 1e-3  # information about a unit change of the predictor
 NO_LOSS = 0.01
+DRIFTED = 0.5  # in the predictor
+UNINVOLVED = 3e-3
 
 
 @dataclass(frozen=True)
@@ -38,15 +40,17 @@ class Separation:
         slopes = model.terms.slopes
         if not len(self.columns):
             return ""
-        terms = [INTERCEPT] * slopes.intercept + (slopes.design.terms if slopes.design else [])
-        involved = list(dict.fromkeys(np.array(terms, object)[(self.limits != 0).any(axis=0)]))
-        species = listing(model.labels[self.columns])
-        if not (involved := [term for term in involved if term != INTERCEPT]):
-            return f"Separation: the intercept is infinite for {species}, present always or never."
+        terms = np.array([INTERCEPT] * slopes.intercept + (slopes.design.terms if slopes.design else []), object)
+        labels = model.labels[self.columns]
+        by_term = {
+            term: labels[(self.limits[:, terms == term] != 0).any(axis=1)] for term in terms if term != INTERCEPT
+        }
+        if not (parts := [f"{term!r} for {listing(species)}" for term, species in by_term.items() if len(species)]):
+            return f"Separation: the intercept is infinite for {listing(labels)}, present always or never."
         return (
-            f"Separation: the coefficients of {listing(involved)} have no finite estimate for {species}, always or "
-            "never present in part of the data. They are reported as infinite; penalty={'slopes': 2.5} gives finite "
-            "slopes."
+            f"Separation: there is no finite coefficient of {'; nor of '.join(parts)}. Such species are always or "
+            "never present in part of the data. Their coefficients are reported as infinite, or as NaN where even the "
+            "sign is open; penalty={'slopes': 2.5} gives finite ones."
         )
 
 
@@ -79,11 +83,29 @@ def find_separation(
         convicted = free & (np.abs(shift).max(axis=0) > 2)
         found[convicted] = chosen[convicted]
     keep, to_raw = found.any(axis=1), model.terms.slopes.to_raw
-    projectors, sizes = _projectors(directions, found)[keep], 1 / to_raw.diagonal()
-    involved = np.abs((to_raw.T @ (directions / reach[:, None] * found[:, None])[keep]) * sizes[:, None]).max(axis=2)
-    drift = np.einsum("jab,jb->ja", projectors, coefficients[keep]) @ to_raw * sizes
-    limits = np.where(involved < 3e-3, 0.0, np.where(np.abs(drift) > 3 * involved, np.copysign(np.inf, drift), np.nan))
-    return Separation(suspects[keep], limits, projectors)
+    projectors, limits = _projectors(directions, found)[keep], []
+    scaled = directions / reach[:, None]
+    for basis, chosen, projector, own in zip(scaled[keep], found[keep], projectors, coefficients[keep], strict=True):
+        effects = to_raw.T @ basis[:, chosen] / to_raw.diagonal()[:, None]
+        limits.append(_limits(effects, design @ basis[:, chosen], design @ projector @ own))
+    return Separation(suspects[keep], np.reshape(limits, (len(projectors), design.shape[1])), projectors)
+
+
+def _limits(effects: np.ndarray, moves: np.ndarray, drift: np.ndarray) -> np.ndarray:
+    """Each coefficient's limit, given how the free directions change it (`effects`) and the predictor (`moves`).
+
+    The fit gains along any direction that takes every site further the way of its `drift`. A coefficient rises along
+    all of those only if its effects are a sum of the sites' outward moves with no negative weight.
+    """
+    from scipy.optimize import nnls
+
+    outward = (moves * np.sign(drift)[:, None])[np.abs(drift) > DRIFTED].T
+    limits = np.zeros(len(effects))
+    for place in np.flatnonzero(np.abs(effects).max(axis=1) >= UNINVOLVED):
+        own = effects[place] / np.linalg.norm(effects[place])
+        signs = [sign for sign in (1, -1) if outward.size and nnls(outward, sign * own)[1] < UNINVOLVED]
+        limits[place] = signs[0] * np.inf if len(signs) == 1 else np.nan
+    return limits
 
 
 def _projectors(directions: np.ndarray, chosen: np.ndarray) -> np.ndarray:

@@ -26,9 +26,8 @@ def read_presences(y: Any, argument: str = "y", blanks: str | None = None) -> Re
     return responses
 
 
-def read_community(y: Any, blanks: str | None) -> tuple[Responses, pd.Series, pd.Index]:
-    """The species of a complete 0/1 table that vary, the constant value of each of the others, and all their names."""
-    responses = read_presences(y, blanks=blanks)
+def varying_species(responses: Responses) -> tuple[Responses, pd.Series]:
+    """The species of a complete 0/1 table that vary, and the constant value of each of the others."""
     hint = "Drop those sites with y.dropna(), or pass blanks='zero' if a blank means absent."
     responses.refuse(np.isnan(responses.values), "missing values", hint)
     constant = np.ptp(responses.values, axis=0) == 0
@@ -40,7 +39,7 @@ def read_community(y: Any, blanks: str | None) -> tuple[Responses, pd.Series, pd
         )
     if constant.any():
         warn(describe_set_aside(set_aside))
-    return responses.take(species=~constant), set_aside, responses.species
+    return responses.take(species=~constant), set_aside
 
 
 def describe_set_aside(set_aside: pd.Series) -> str:

@@ -7,27 +7,33 @@ import pandas as pd
 
 from gllvm_py._runtime import thread_count
 from gllvm_py._warnings import warn
-from gllvm_py.data import Responses, align_sites
-from gllvm_py.data.arguments import choose, whole_number
+from gllvm_py.data import Responses, align_sites, complete_rows, wide_tables
+from gllvm_py.data.arguments import choose, explains_keywords, whole_number
 from gllvm_py.exceptions import ConvergenceWarning, FormulaError, InputError
 from gllvm_py.formula import Design, all_columns_formula, build_design, parse_formula
 from gllvm_py.markov._cost import require_affordable, use_exact
 from gllvm_py.markov._estimate import estimate
 from gllvm_py.markov._exact import exact_seconds
 from gllvm_py.markov._pseudo import pseudo_cost
-from gllvm_py.markov.inputs import locate, read_community
+from gllvm_py.markov.inputs import locate, read_presences, varying_species
 from gllvm_py.markov.priors import NetworkPrior
 from gllvm_py.markov.results import MarkovResults
 
 
+@explains_keywords(maxit="maxiter")
 def markov_network(
-    y: Any,
+    y: Any = None,
     X: Any = None,
     *,
     formula: str | None = None,
     prior: str | NetworkPrior = "logistic",
     method: str = "auto",
+    data: Any = None,
+    site: str | None = None,
+    species: str | None = None,
+    response: str | None = None,
     blanks: str | None = None,
+    missing: str = "raise",
     maxiter: int = 200,
     n_jobs: int | None = None,
     progress: bool | None = None,
@@ -50,8 +56,12 @@ def markov_network(
     method : {"auto", "exact", "pseudo"}
         The exact likelihood, or the joint pseudo-likelihood with sandwich errors. "auto" is exact where that takes
         under about half a minute: up to 30 species without covariates, or 20 at 2,000 sites with two.
+    data, site, species, response : optional
+        A long table in place of `y`, and the names of its columns, as in `gllvm`.
     blanks : {None, "zero"}
-        "zero" reads empty cells as absences. Otherwise they are refused.
+        "zero" reads empty cells, and pairs absent from `data`, as absences. Otherwise they are refused.
+    missing : {"raise", "drop"}
+        What to do with sites that lack a covariate.
     maxiter : int
         The most Newton steps.
     n_jobs : int, optional
@@ -69,10 +79,19 @@ def markov_network(
         At once, if the fit would take over an hour or 4 GB.
     """
     choose("method", method, ("auto", "exact", "pseudo"))
+    choose("missing", missing, ("raise", "drop"))
     whole_number("maxiter", maxiter, 1)
     threads = thread_count(n_jobs)
     prior = prior if isinstance(prior, NetworkPrior) else NetworkPrior(prior)
-    responses, set_aside, named = read_community(y, blanks)
+    variables = parse_formula("1" if formula is None else formula).variables_given
+    y, X, _ = wide_tables(y, X, data, {"site": site, "species": species, "response": response}, blanks, variables)
+    responses = read_presences(y, blanks=blanks)
+    X = None if X is None else align_sites(X, responses, argument="X")
+    if missing == "drop" and X is not None:
+        used = X if formula is None else X.loc[:, X.columns.isin(variables(X.columns))]
+        if (complete := complete_rows(used)) is not None:
+            responses, X = responses.take(sites=complete), X[complete]
+    named, (responses, set_aside) = responses.species, varying_species(responses)
     table, design = _covariates(X, formula, responses)
     covariates = np.empty((len(responses.sites), 0)) if design is None else design.matrix
     exact = _is_exact(method, len(responses.species), covariates)
@@ -88,11 +107,13 @@ def markov_network(
     return fit
 
 
-def _covariates(X: Any, formula: str | None, responses: Responses) -> tuple[pd.DataFrame | None, Design | None]:
+def _covariates(
+    X: pd.DataFrame | None, formula: str | None, responses: Responses
+) -> tuple[pd.DataFrame | None, Design | None]:
     """The columns of `X` that the formula mentions, and their design; neither if it has only an intercept."""
     if X is None and formula is not None and ((parsed := parse_formula(formula)).variables or parsed.uses_dot):
         raise InputError(f"formula {formula!r} needs the table of covariates: pass it as X.")
-    table = pd.DataFrame(index=responses.sites) if X is None else align_sites(X, responses, argument="X")
+    table = pd.DataFrame(index=responses.sites) if X is None else X
     if formula is None and X is None:
         return None, None
     formula = all_columns_formula(table.columns) if formula is None else formula

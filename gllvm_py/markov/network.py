@@ -166,7 +166,7 @@ class MarkovNetwork:
         return pd.DataFrame(values, sites, self.species)
 
     def conditional(self, y: Any, X: Any = None) -> pd.DataFrame:
-        """For each cell of the complete table `y`, the probability of presence given all other species at the site."""
+        """Each cell's probability of presence, given all other species at its site. Arguments are `probability`'s."""
         sites, fields, present = self._sites(X, y, "y", complete=True)
         return pd.DataFrame(expit(fields + present @ self._beta), sites, self.species)
 

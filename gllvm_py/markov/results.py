@@ -96,14 +96,14 @@ class MarkovResults(MarkovNetwork, WaldResults):
         covariance = np.where(lacking | lacking[:, None], np.nan, self._estimate.covariance)
         return pd.DataFrame(covariance[np.ix_(order.to_numpy(), order.to_numpy())], order.index, order.index)
 
-    def edges(self, alpha: float = 0.05, adjust: str | None = "fdr_bh") -> pd.DataFrame:
+    def edges(self, alpha: float = 0.05, method: str | None = "fdr_bh") -> pd.DataFrame:
         """Every pair's interaction, the most significant first.
 
         Parameters
         ----------
         alpha : float
-            Intervals have level 1 - `alpha`.
-        adjust : str or None
+            Intervals have level 1 - alpha.
+        method : str or None
             A method of statsmodels' ``multipletests``; by default Benjamini and Hochberg's false discovery rate.
 
         Returns
@@ -111,10 +111,10 @@ class MarkovResults(MarkovNetwork, WaldResults):
         DataFrame
             Columns species1, species2, estimate, std_err, z, pvalue, lower, upper and pvalue_adjusted.
         """
-        return self._pair_tests(alpha, adjust).sort_values("pvalue", kind="stable", ignore_index=True)
+        return self._pair_tests(alpha, method).sort_values("pvalue", kind="stable", ignore_index=True)
 
     def summary(self, alpha: float = 0.05) -> Summary:
-        """A report of the fit, with intervals of level 1 - `alpha`."""
+        """A report of the fit, with intervals of level 1 - alpha."""
         exact = self.method == "exact"
         report = Summary("Markov network")
         facts: dict[str, Any] = {"Method": "exact likelihood" if exact else "joint pseudo-likelihood, sandwich errors"}
@@ -212,13 +212,13 @@ class MarkovResults(MarkovNetwork, WaldResults):
         index = pd.MultiIndex(levels, codes, names=["block", "species", "term"])
         return pd.Series(np.r_[own[:, 0], own[:, 1:].ravel(), pairs], index, name=name)
 
-    def _pair_tests(self, alpha: float, adjust: str | None) -> pd.DataFrame:
+    def _pair_tests(self, alpha: float, method: str | None) -> pd.DataFrame:
         count = len(self.species)
         first, second = np.triu_indices(count, 1)
         estimates, errors = (pd.Series(split(v, count)[1]) for v in (self._estimate.reported, self._estimate.errors))
         names = pd.DataFrame({"species1": self.species[first], "species2": self.species[second]})
         table = names.join(wald_table(estimates, errors, alpha))
-        return table.assign(pvalue_adjusted=adjust_pvalues(table["pvalue"], adjust))
+        return table.assign(pvalue_adjusted=adjust_pvalues(table["pvalue"], method))
 
     def _significant(self, fdr: float) -> pd.DataFrame:
         passed = self._pair_tests(fdr, "fdr_bh")["pvalue_adjusted"].to_numpy() < fdr

@@ -52,14 +52,10 @@ class _Block:
 class Summary:
     """The printable report of a fit.
 
-    Parameters
-    ----------
-    title : str
-
     Attributes
     ----------
     facts : dict
-        Everything given to `add_facts`.
+        The named values at its head.
     tables : dict of DataFrame
         Every table by its title, with all its rows.
     notes : list of str

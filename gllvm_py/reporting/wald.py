@@ -7,6 +7,7 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import ndtr, ndtri
 
+from gllvm_py.data.arguments import explains_keywords
 from gllvm_py.exceptions import InputError
 
 
@@ -71,6 +72,7 @@ class WaldResults:
         """
         return wald_table(self.params, self.bse, alpha)
 
+    @explains_keywords(level="alpha=1 - level", parm="conf_int().loc[block]")
     def conf_int(self, alpha: float = 0.05) -> pd.DataFrame:
         """Wald intervals of level 1 - `alpha`, in columns lower and upper."""
         return self.summary_frame(alpha)[["lower", "upper"]]

@@ -61,7 +61,7 @@ class CorrelationResults(OrdinationResults):
         return correlation
 
     def getResidualCor(self, adjust: int = 1) -> pd.DataFrame:
-        """`getResidualCov`, scaled to correlations."""
+        """`getResidualCov`, with the same `adjust`, scaled to correlations."""
         self._require_square(2)
         return self._square(self._residual_correlation(self._fitted.x, adjust))
 
@@ -84,7 +84,7 @@ class CorrelationResults(OrdinationResults):
         Returns
         -------
         DataFrame
-            Columns species_1, species_2, correlation, lower, upper, pvalue and pvalue_adjusted.
+            Columns species1, species2, correlation, lower, upper, pvalue and pvalue_adjusted.
         """
         self._require_square(10)
         labels, margin = self._fitted.model.labels, critical_value(alpha)
@@ -96,7 +96,7 @@ class CorrelationResults(OrdinationResults):
         z = fisher(self._fitted.x)
         errors = np.sqrt(sum((fisher(x) - z) ** 2 for x in self._fitted.draws(draws, seed)) / draws)
         pvalues = wald_table(pd.Series(z), pd.Series(errors))["pvalue"]
-        columns = {"species_1": labels[pairs[0]], "species_2": labels[pairs[1]], "correlation": np.tanh(z)}
+        columns = {"species1": labels[pairs[0]], "species2": labels[pairs[1]], "correlation": np.tanh(z)}
         columns |= {"lower": np.tanh(z - margin * errors), "upper": np.tanh(z + margin * errors), "pvalue": pvalues}
         return pd.DataFrame(columns).assign(pvalue_adjusted=adjust_pvalues(pvalues, method))
 

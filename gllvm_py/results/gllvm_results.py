@@ -2,17 +2,20 @@
 
 import os
 from dataclasses import fields, replace
+from functools import partial
 from typing import Any
 
 from gllvm_py._fit.search import Solution
 from gllvm_py.data import suggest
 from gllvm_py.exceptions import InputError
 from gllvm_py.fitting import fit_model
+from gllvm_py.formula import updated_formula
 from gllvm_py.inference.fitted import Fitted
 from gllvm_py.reporting.summary import Summary
 from gllvm_py.results.plots import PlotResults
 from gllvm_py.results.summary import summarise
 from gllvm_py.specification import Options, assemble
+from gllvm_py.specification.options import FORMULAS, ROW_WORDS
 from gllvm_py.storage import write_archive
 
 R_NAMES = {
@@ -61,11 +64,26 @@ class GLLVMResults(PlotResults):
         """
         return summarise(self, alpha, max_rows)
 
-    def update(self, **changes: Any) -> "GLLVMResults":
+    def update(self, formula: str | None = None, /, **changes: Any) -> "GLLVMResults":
         """Fit again with some arguments of `gllvm` changed.
 
         The tables are those that this fit used: sites that were dropped and species that were set aside stay out.
+
+        Parameters
+        ----------
+        formula : str, optional
+            In this and the other formulas, "." stands for the fit's own, as in ``update("~ . + pH")``.
+        **changes
+            Keywords of `gllvm`.
+
+        Returns
+        -------
+        GLLVMResults
         """
+        changes = changes if formula is None else {"formula": formula} | changes
+        for name in FORMULAS:
+            if isinstance(text := changes.get(name), str) and text not in ROW_WORDS:
+                changes[name] = updated_formula(text, partial(self._fitted.model.formula, name), argument=name)
         arguments = self._fitted.model.arguments()
         if "y" in changes or "data" in changes:
             arguments |= {"y": None, "blanks": self._fitted.model.options.blanks}

@@ -37,7 +37,7 @@ def notes(fit: ParameterResults) -> list[str]:
     """What a reader of the estimates must know."""
     fitted, tables, solution = fit._fitted, fit._fitted.model.tables, fit._fitted.solution
     found = [note for term in fitted.model.all_terms for note in term.notes(fitted.x)] + _axis_notes(fitted)
-    found.append(fitted.separation.describe(fitted.model))
+    found += [fitted.separation.describe(fitted.model), _ceiling_note(fitted)]
     for block, values in fit.on_boundary.groupby(level="block", sort=False):
         if block not in NOTED_ELSEWHERE:
             found.append(_boundary_note(fitted, str(block), values))
@@ -64,6 +64,19 @@ def _boundary_note(fitted: Fitted, block: str, values: pd.Series) -> str:
     where = "is zero" if (values == 0).all() else "is undefined" if values.isna().all() else "is at its limit"
     meaning = meanings_of(fitted, block).get("", Meaning("")).at_limit
     return f"{what} {where}" + f" ({meaning})" * bool(meaning) + f" for {listing(names)}" * any(names) + "."
+
+
+def _ceiling_note(fitted: Fitted) -> str:
+    problem, ceilings = fitted.problem, fitted.model.settings.penalty.ceilings
+    if ceilings is None:
+        return ""
+    peaks = fitted.predictor_at(fitted.x, problem.covariates, problem.scores(fitted.x)).max(axis=0)
+    if not len(held := fitted.model.labels[peaks > ceilings]):
+        return ""
+    return (
+        f"Only the penalty bounds the means of {listing(held)}: extra zeros can hide any abundance where these "
+        "species were absent. Their slopes and loadings rest on that penalty."
+    )
 
 
 def _axis_notes(fitted: Fitted) -> list[str]:

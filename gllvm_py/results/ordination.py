@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from gllvm_py.data.arguments import choose
+from gllvm_py.data.arguments import choose, explains_keywords
 from gllvm_py.exceptions import InputError
 from gllvm_py.reporting.wald import wald_table
 from gllvm_py.results.parameters import ParameterResults
@@ -53,6 +53,7 @@ class OrdinationResults(ParameterResults):
         values, index, slopes = zip(*parts, strict=True)
         return np.sum(values, axis=0), np.hstack(index), np.hstack(slopes)
 
+    @explains_keywords()
     def getLV(self, type: str = "conditional") -> pd.DataFrame:
         """Site scores. ``getLV() @ getLoadings().T`` is the linear latent part of the predictor.
 
@@ -75,8 +76,14 @@ class OrdinationResults(ParameterResults):
         """Species by axes. Axes are principal where the model leaves them free to rotate, and largest first."""
         return self._by_species(self._axes.loadings(self._fitted.x))
 
+    @explains_keywords()
     def getPredictErr(self, type: str = "conditional") -> PredictionErrors:
-        """Prediction errors of the site scores of this `type` (see `getLV`) and of all other random effects."""
+        """Prediction errors of the site scores of this `type` (see `getLV`) and of all other random effects.
+
+        Returns
+        -------
+        PredictionErrors
+        """
         fitted, lvs, covariances = self._fitted, None, None
         if fitted.axes is None and not self._effects:
             raise InputError("This model has no latent variables or random effects to predict.")
@@ -97,6 +104,7 @@ class OrdinationResults(ParameterResults):
             )
         return self._axes.linear_curvatures()
 
+    @explains_keywords(sd_errors="errors")
     def optima(self, errors: bool = False, alpha: float = 0.05) -> pd.DataFrame:
         """Where on each axis each species peaks; infinite where its response is linear.
 
@@ -117,6 +125,7 @@ class OrdinationResults(ParameterResults):
             by = np.hstack([loadings.slopes / 2, -optima.reshape(-1, 1) * slopes]) / curvatures.reshape(-1, 1)
         return self._niche(optima, np.hstack([loadings.index, index]), by, errors, alpha)
 
+    @explains_keywords(sd_errors="errors")
     def tolerances(self, errors: bool = False, alpha: float = 0.05) -> pd.DataFrame:
         """The width of each species' response on each axis, 1 / sqrt(2 D). The parameters are those of `optima`."""
         curvatures, index, slopes = self._curvatures()

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from gllvm_py.data.arguments import choose, pick, whole_number
+from gllvm_py.data.arguments import choose, explains_keywords, pick, whole_number
 from gllvm_py.exceptions import InputError
 from gllvm_py.plotting.curves import curve_plot
 from gllvm_py.plotting.effects import effect_panels, excludes_zero
@@ -30,6 +30,7 @@ SCALES = {"response": "Expected response", "link": "Linear predictor", "presence
 
 
 class PlotResults(CorrelationResults, PredictionResults):
+    @explains_keywords(s_colors="color", main="the set_title of the Axes that it returns")
     def ordiplot(
         self,
         biplot: bool = False,
@@ -101,6 +102,7 @@ class PlotResults(CorrelationResults, PredictionResults):
             label_sites = len(tables) == 1 and color is None and len(tables["sites"]) <= MOST_SITES_LABELLED
         return ordination_plot(tables, color=colours, label_sites=label_sites, ax=ax)
 
+    @explains_keywords(ind_spp="species")
     def coefplot(
         self,
         which_Xcoef: Any = None,
@@ -143,6 +145,7 @@ class PlotResults(CorrelationResults, PredictionResults):
         tables = coefficient_tables(self, block, which_Xcoef, species, alpha)
         return _show_effects(tables, order, "Estimate", axes, table)
 
+    @explains_keywords()
     def randomCoefplot(
         self, which: Any = None, *, order: bool = True, alpha: float = 0.05, axes: Any = None, table: bool = False
     ) -> Any:
@@ -196,7 +199,10 @@ class PlotResults(CorrelationResults, PredictionResults):
         matrix = self.getResidualCor(**options) if type == "residual" else self.getEnvironCor(**options)
         rows = similarity_order(matrix.to_numpy(), order)
         matrix = matrix.iloc[rows, rows]
-        return matrix if table else heatmap(matrix, ax=ax, limit=1.0, label=f"{type.capitalize()} correlation")
+        label = f"{type.capitalize()} correlation"
+        if matrix.to_numpy().diagonal().min() < 0.999:
+            label += "\n(diagonal: the environment's share of variance)"
+        return matrix if table else heatmap(matrix, ax=ax, limit=1.0, label=label)
 
     def fourthCornerPlot(self, *, alpha: float = 0.05, ax: "Axes | None" = None, table: bool = False) -> Any:
         """Draw the coefficients of site variables by traits as a heat map, dotted where the interval excludes zero.
@@ -223,6 +229,7 @@ class PlotResults(CorrelationResults, PredictionResults):
         ax.set(xlabel="Trait", ylabel="Site variable")
         return ax
 
+    @explains_keywords()
     def phyloplot(self, which_Xcoef: Any = None, *, alpha: float = 0.05, axes: Any = None, table: bool = False) -> Any:
         """Draw the phylogeny beside species' random effects, under the community's mean effects.
 
@@ -248,6 +255,7 @@ class PlotResults(CorrelationResults, PredictionResults):
         tables = phylogeny_tables(self, which_Xcoef, alpha)
         return tables if table else phylogeny_plot(tables, axes)
 
+    @explains_keywords()
     def plot(self, which: Any = None, *, alpha: float = 0.05, axes: Any = None, table: bool = False) -> Any:
         """Draw diagnostics of the Dunn-Smyth residuals, which are standard normal if the model holds.
 

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gllvm_py._runtime import Progress, require_memory, serial_blas
-from gllvm_py.data.arguments import choose, whole_number
+from gllvm_py.data.arguments import choose, explains_keywords, refuse_keywords, whole_number
 from gllvm_py.exceptions import InputError
 from gllvm_py.families import Ordinal
 from gllvm_py.fitting import null_llf
@@ -24,6 +24,7 @@ from gllvm_py.results.parameters import ParameterResults
 from gllvm_py.results.partition import VariancePartition
 
 AGAINST_NULL = ("McFaddenR2", "CoxSnellR2", "NagelkerkeR2")
+NEW_DATA = {"newX": "X", "newdata": "X", "newTR": "TR", "newLV": "given= or level=0"}  # R's keywords
 DRAWN_VALUES = 1 << 24  # held at a time, for intervals
 
 
@@ -56,6 +57,7 @@ class PredictionIntervals:
 
 
 class PredictionResults(ParameterResults):
+    @explains_keywords(**NEW_DATA, se_fit="get_prediction()")
     def predict(
         self,
         X: Any = None,
@@ -121,8 +123,7 @@ class PredictionResults(ParameterResults):
         """
         critical_value(alpha)
         whole_number("draws", draws, 20)
-        for name in options:
-            choose("A keyword of predict", name, [each.name for each in fields(Request)])
+        refuse_keywords("get_prediction", options, [each.name for each in fields(Request)], NEW_DATA)
         if options.get("type") == "class":
             raise InputError("A class has no interval. Use type='probabilities'.")
         fitted, prediction = self._fitted, Prediction(self._fitted, Request(X, **options))
@@ -138,6 +139,9 @@ class PredictionResults(ParameterResults):
                 for place, x in enumerate(drawn):
                     values[place] = prediction.values(x, block)
                     progress.advance()
+                if prediction.request.type == "richness":
+                    # Draws raise each rare species' chance more than they lower it, and over species that adds up.
+                    values = (values + centre - np.median(values, axis=0)).clip(0, len(fitted.model.tables.kinds))
                 parts[:2, block.rows] = centre, values.std(axis=0)
                 parts[2:, block.rows] = np.quantile(values, [alpha / 2, 1 - alpha / 2], axis=0, overwrite_input=True)
         return PredictionIntervals(*map(prediction.labelled, parts))
@@ -152,6 +156,7 @@ class PredictionResults(ParameterResults):
         """Dunn-Smyth residuals, standard normal if the model holds. Their random part follows the fit's `seed`."""
         return self._fitted.model.tables.frame(dunn_smyth(self._fitted, self._fitted.model.options.seed))
 
+    @explains_keywords()
     def simulate(
         self, nsim: int | None = None, *, seed: int | np.random.Generator | None = 0, conditional: bool = False
     ) -> pd.DataFrame:
@@ -182,6 +187,7 @@ class PredictionResults(ParameterResults):
         index = pd.MultiIndex.from_product(levels, names=["sim", levels[1].name or "site"])
         return pd.DataFrame(values, index, tables.responses.species)
 
+    @explains_keywords()
     def varPartitioning(
         self, group: Any = None, groupnames: Sequence[str] | None = None, *, adj_cov: bool = True
     ) -> VariancePartition:
@@ -203,6 +209,7 @@ class PredictionResults(ParameterResults):
         """
         return VariancePartition(partition_variance(self._fitted, group, groupnames, adj_cov))
 
+    @explains_keywords()
     def goodnessOfFit(self, measure: str | Sequence[str] | None = None, *, species: bool = False) -> Any:
         """Compare the fitted values with the responses.
 

@@ -1,9 +1,10 @@
 """A grid of models, ranked by an information criterion."""
 
 import inspect
-from dataclasses import dataclass, replace
+from collections.abc import Collection
+from dataclasses import replace
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,21 +12,16 @@ import pandas as pd
 from gllvm_py._runtime import serial_blas
 from gllvm_py._warnings import warn, withholding_warnings
 from gllvm_py.data.arguments import choose
-from gllvm_py.exceptions import ConvergenceWarning, GllvmError, InputError
+from gllvm_py.exceptions import GllvmError, InputError
 from gllvm_py.inference.fitted import Fitted
 from gllvm_py.model import gllvm
-from gllvm_py.plotting.selection import selection_plot
-from gllvm_py.reporting.summary import Summary
 from gllvm_py.results import GLLVMResults
 from gllvm_py.selection.comparable import require_comparable
+from gllvm_py.selection.ranking import RANKS, Selection, warn_of_doubts
 from gllvm_py.selection.workers import ONE_THREAD, Failure, Workers, refit
 from gllvm_py.specification import Options, assemble, refuse_unknown
 
-if TYPE_CHECKING:
-    from matplotlib.axes import Axes
-
 CRITERIA = ("aic", "aicc", "bic")
-RANKS = ("num_lv", "num_lv_c", "num_RR")
 # Arguments that may be lists in their own right.
 TABLES = ("y", "X", "TR", "studyDesign", "offset", "Ntrials", "disp_formula", "zetacutoff", "colMat", "dist", "distLV")
 MOST_MODELS = 10_000
@@ -33,70 +29,6 @@ WARM_STARTS = 2
 CONFIRMED = 3  # an optimum that so many starts reached needs no warm ones
 GAIN = 0.01
 Place = tuple[int, ...]  # a model's position along each argument of the grid
-
-
-@dataclass(frozen=True, repr=False)
-class Selection:
-    """The models of a grid.
-
-    Attributes
-    ----------
-    table : DataFrame
-        A row for each model, best first, indexed by its place in `fits`. After the arguments that vary come llf, df,
-        aic, aicc, bic, delta (the criterion less its lowest value), weight (Akaike's), converged and problem.
-    fits : list
-        In the order of the grid, whose last argument varies fastest. None for a model that raised an error.
-    criterion : str
-    """
-
-    table: pd.DataFrame
-    fits: list[GLLVMResults | None]
-    criterion: str
-
-    @property
-    def best(self) -> GLLVMResults:
-        """The converged fit with the lowest criterion."""
-        fit = self.fits[self.table.index[0]]
-        if fit is None or not fit.converged:
-            raise GllvmError("No model converged, so none is best. table['problem'] says why.")
-        return fit
-
-    def summary(self) -> Summary:
-        """A report that prints as text, shows as HTML in notebooks, and has `as_latex()`."""
-        report = Summary(f"Model selection by {self.criterion.upper().replace('CC', 'Cc')}")
-        report.add_table("Models, best first", self.table.drop(columns="problem"))
-        for number, problem in self.table.loc[~self.table["converged"], "problem"].items():
-            report.add_note(f"Model {number} is not ranked: {problem}")
-        return report
-
-    def plot(self, x: str | None = None, hue: str | None = None, *, ax: "Axes | None" = None) -> "Axes":
-        """Draw the criterion against one argument of the grid, with a line for each value of another.
-
-        Parameters
-        ----------
-        x, hue : str, optional
-            By default the number of axes, and all the other arguments that vary.
-        ax : Axes, optional
-
-        Returns
-        -------
-        Axes
-        """
-        table = self.table
-        varied = table.columns[: table.columns.get_loc("llf")].tolist()
-        if not varied:
-            raise InputError("No argument varies, so there is nothing to plot.")
-        x = x or next((name for name in varied if name in RANKS), varied[-1])
-        for name, value in (("x", x), ("hue", hue or x)):
-            choose(name, value, varied)
-        lines = [hue] if hue else [name for name in varied if name != x]
-        return selection_plot(table, self.criterion, x, lines, ax=ax)
-
-    def __repr__(self) -> str:
-        return self.summary().as_text()
-
-    def _repr_html_(self) -> str:
-        return self.summary().as_html()
 
 
 def select(
@@ -152,8 +84,11 @@ def select(
     grid = {name: list(value) for name, value in arguments.items() if _is_grid(name, value)}
     if not 0 < (count := np.prod([float(len(values)) for values in grid.values()])) <= MOST_MODELS:
         raise InputError(f"The grid over {list(grid)} has {count:,.0f} models; it must have from 1 to {MOST_MODELS:,}.")
+    if grid.keys() & {"num_lv_c", "num_RR"} and arguments.get("num_lv") is None:
+        arguments["num_lv"] = 0  # its default would give two axes to the model without the others
     places = list(product(*(range(len(values)) for values in grid.values())))
     candidates = [arguments | {name: grid[name][k] for name, k in zip(grid, place, strict=True)} for place in places]
+    candidates = [_without_unused(each, grid) for each in candidates]
     cells, sizes = _check(candidates)
     # Largest first, so that no worker is left alone with a slow fit at the end.
     workers, order = Workers(n_jobs, progress, cells), np.argsort(np.negative(sizes), kind="stable")
@@ -165,7 +100,7 @@ def select(
     labels = [{name: _label(grid[name][k], k) for name, k in zip(grid, place, strict=True)} for place in places]
     rows = [label | _row(fit or outcome) for label, fit, outcome in zip(labels, fits, outcomes, strict=True)]
     selection = Selection(_ranked(pd.DataFrame(rows), criterion), fits, criterion)
-    _warn(selection)
+    warn_of_doubts(selection)
     return selection
 
 
@@ -177,6 +112,18 @@ def _is_grid(name: str, value: Any) -> bool:
     return isinstance(value, list | tuple) and any(
         each is None or isinstance(each, tables) or (isinstance(each, str) and "~" in each) for each in value
     )
+
+
+def _without_unused(arguments: dict[str, Any], grid: Collection[str]) -> dict[str, Any]:
+    """A grid of ranks may start at zero, where what describes those axes does not apply."""
+    unused: dict[str, Any] = {}
+    if ("num_lv" in grid or "num_lv_c" in grid) and arguments.get("num_lv") == 0 and not arguments.get("num_lv_c"):
+        unused |= {"lvCor": None, "distLV": None}
+    if ("num_RR" in grid or "num_lv_c" in grid) and not (arguments.get("num_RR") or arguments.get("num_lv_c")):
+        unused |= {"lv_formula": None, "randomB": False}
+        if arguments.get("formula") is None and arguments["TR"] is None:
+            unused["formula"] = "~ 1"
+    return arguments | unused
 
 
 def _label(value: Any, place: int) -> Any:
@@ -271,12 +218,3 @@ def _ranked(table: pd.DataFrame, criterion: str) -> pd.DataFrame:
     table.insert(table.shape[1] - 2, "delta", delta)
     table.insert(table.shape[1] - 2, "weight", weight / weight.sum())
     return table.astype({"df": "Int64"}).sort_values(criterion, kind="stable").rename_axis("model")
-
-
-def _warn(selection: Selection) -> None:
-    table = selection.table
-    if len(failed := table.loc[~table["converged"], "problem"]):
-        message = f"{len(failed)} of {len(table)} models failed and are not ranked. The first: {failed.iloc[0]}"
-        warn(message, ConvergenceWarning)
-    if len(failed) < len(table) and (note := (best := selection.best._fitted).separation.describe(best.model)):
-        warn(note)

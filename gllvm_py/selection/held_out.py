@@ -105,8 +105,7 @@ def _score(model: Model, trained: Fitted, request: Request, rows: np.ndarray, he
                 latent, given, trained.problem.y.T[block.rows], encoded[block.rows]
             )
         for place, prediction in enumerate(predictions):
-            layers = posterior.layers() if posterior else prediction.layers(latent, block.trials)
-            cells[place, block.rows] = prediction.average(layers, trained.theta, block.trials)
+            cells[place, block.rows] = prediction.expected(latent, posterior, block, trained.theta)
         constant = species_sums(community, density.constant())
         cells[2, block.rows], joint[block.rows] = logs + constant, evidence + constant.sum(axis=1)
     cells[2, species_sums(community, ~np.isnan(encoded)) == 0] = np.nan

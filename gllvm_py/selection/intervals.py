@@ -48,7 +48,7 @@ class BootstrapResults:
         return pd.DataFrame(ends.T, self.params.index, ["lower", "upper"])
 
     def summary_frame(self, alpha: float = 0.05) -> pd.DataFrame:
-        """Columns estimate, std_err, lower, upper, and the number of replicates behind them."""
+        """Columns estimate, std_err, lower, upper (level 1 - `alpha`), and the number of replicates behind them."""
         counts = self.replicates.count().rename("replicates")
         return pd.concat([self.params.rename("estimate"), self.bse, self.conf_int(alpha), counts], axis=1)
 

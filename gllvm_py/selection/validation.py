@@ -12,7 +12,7 @@ from gllvm_py._warnings import warn
 from gllvm_py.data.arguments import choose, whole_number
 from gllvm_py.data.labels import listing
 from gllvm_py.exceptions import InputError
-from gllvm_py.inference.measures import measure_table
+from gllvm_py.inference.measures import OF_PRESENCES, measure_table
 from gllvm_py.reporting.summary import Summary
 from gllvm_py.results import GLLVMResults
 from gllvm_py.selection.held_out import Scores, score_cells, score_sites
@@ -28,7 +28,8 @@ class CrossValidation:
     ----------
     table : DataFrame
         For each species: llf (the sum of its cells' predictive log-likelihoods), AUC, TjurR2, RMSE, and nobs, the
-        cells scored. AUC and TjurR2 are NaN for families without absences.
+        cells scored. AUC and TjurR2 compare presences with absences of the same fold, and are NaN where no fold has
+        both.
     site_llf : Series
         The predictive log-likelihood of each site, its held-out species taken together.
     predicted, presence : DataFrame
@@ -49,7 +50,7 @@ class CrossValidation:
         return float(self.site_llf.sum())
 
     def summary(self, max_rows: int | None = 20) -> Summary:
-        """A report that prints as text, shows as HTML in notebooks, and has `as_latex()`."""
+        """A report of the first `max_rows` species, as text, HTML in notebooks, or `as_latex()`."""
         report = Summary("Cross-validation")
         facts = {"Folds": int(np.max(self.folds.to_numpy())) + 1, "Cells scored": int(self.table["nobs"].sum())}
         means = self.table[["AUC", "TjurR2", "RMSE"]].mean().dropna().add_prefix("Mean ")
@@ -131,6 +132,11 @@ def _site_folds(model: Model, groups: Any, folds: int, rng: np.random.Generator)
     responses, table = model.tables.responses, model.tables.design_table
     if isinstance(groups, str):
         choose("groups", groups, table.columns.tolist())
+        if any(groups in design.factors for design in model.terms.site_designs):
+            raise InputError(
+                f"{groups!r} has fixed effects in the model, which a fit without one of its levels cannot predict. "
+                f"Leave it out of the model, or make it random, as in row_eff='~ (1|{groups})'."
+            )
         groups = table[groups]
     elif groups is not None:
         groups = data.align_sites(groups, responses, argument="groups")
@@ -155,6 +161,21 @@ def _cell_folds(model: Model, folds: int, rng: np.random.Generator) -> np.ndarra
     return rng.permuted(np.arange(sites * species).reshape(sites, species) % folds, axis=1)
 
 
+def _within_folds(y: np.ndarray, present: np.ndarray, chance: np.ndarray, fold_of: np.ndarray) -> np.ndarray:
+    """Species by measures of presence, over the pairs of a presence and an absence that were held out together.
+
+    A fold that holds more presences leaves fewer to its fit, so pairs across folds would rank the wrong way round.
+    """
+    sums, weights = np.zeros((y.shape[1], len(OF_PRESENCES))), np.zeros((y.shape[1], 1))
+    for fold in np.unique(fold_of):
+        held = (fold_of == fold).reshape(len(y), -1) & ~np.isnan(y + chance)
+        pairs = ((held & present).sum(axis=0) * (held & ~present).sum(axis=0))[:, None]
+        if pairs.any():
+            measures = measure_table(list(OF_PRESENCES), np.where(held, y, np.nan), chance, present, chance, False)
+            sums, weights = sums + pairs * np.nan_to_num(measures), weights + pairs
+    return sums / np.where(weights > 0, weights, np.nan)
+
+
 def _collect(model: Model, parts: list[Scores], fold_of: np.ndarray) -> CrossValidation:
     responses, frame = model.tables.responses, model.tables.frame
     y = responses.values
@@ -164,11 +185,9 @@ def _collect(model: Model, parts: list[Scores], fold_of: np.ndarray) -> CrossVal
         cells[place] = np.where(np.isnan(part.cells), cells[place], part.cells)
         joint[part.rows] = np.nan_to_num(joint[part.rows]) + part.joint
     predicted, presence, logs = cells
-    names, scored = ["AUC", "TjurR2", "RMSE"], np.where(np.isnan(logs), np.nan, y)
-    measures = measure_table(names, scored, predicted, model.community.present(y), presence, pooled=False)
-    table = pd.DataFrame(measures, responses.species, names)
-    if np.isnan(presence).all():
-        table[["AUC", "TjurR2"]] = np.nan
+    scored, present = np.where(np.isnan(logs), np.nan, y), model.community.present(y)
+    table = pd.DataFrame(_within_folds(scored, present, presence, fold_of), responses.species, list(OF_PRESENCES))
+    table = table[["AUC", "TjurR2"]].assign(RMSE=measure_table(["RMSE"], scored, predicted, present, presence, False))
     table.insert(0, "llf", frame(logs).sum(min_count=1))
     folds = pd.Series(fold_of, responses.sites, name="fold") if fold_of.ndim == 1 else frame(fold_of)
     site_llf = pd.Series(joint, responses.sites, name="llf")

@@ -48,6 +48,15 @@ class Terms:
         return [term for term in (self.random_slopes, self.community, self.slopes) if term is not None]
 
     @property
+    def site_designs(self) -> list[Design]:
+        designs = [self.slopes.design, self.fixed_rows.design if self.fixed_rows else None]
+        designs += [each.design for term in (self.community, self.random_slopes) if term for each in term.designs]
+        designs += [term.design.design for term in self.random_rows]
+        if self.ordination is not None and self.ordination.environment is not None:
+            designs += self.ordination.environment.designs
+        return [design for design in designs if design is not None]
+
+    @property
     def levels(self) -> list[Levels]:
         """Of `lvCor`, and of each random row term."""
         return [term.levels for term in (self.ordination, *self.random_rows) if term and term.levels]

@@ -2,15 +2,17 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
 from gllvm_py._fit.problem import Problem
 from gllvm_py._fit.search import Settings
 from gllvm_py._runtime import thread_count
+from gllvm_py.exceptions import InputError
 from gllvm_py.families import Community
 from gllvm_py.specification.formulas import Terms
-from gllvm_py.specification.options import FORMULAS, Options
+from gllvm_py.specification.options import FORMULAS, ROW_WORDS, Options
 from gllvm_py.specification.penalty import PenaltyChoice
 from gllvm_py.specification.tables import Tables
 from gllvm_py.terms.base import Term
@@ -39,12 +41,12 @@ class Model:
 
     @cached_property
     def settings(self) -> Settings:
-        options, has_axes = self.options, self.problem.shape.axes > 0
+        options = self.options
         guide = PenaltyChoice(self.penalty.loadings or "auto", self.penalty.slopes)
         return Settings(
             options.method,
-            self.penalty.precisions(self.community, has_axes),
-            guide.precisions(self.community, has_axes),
+            self.penalty.for_fitter(self.problem),
+            guide.for_fitter(self.problem),
             options.n_init,
             options.starting_val == "random",
             options.seed,
@@ -62,6 +64,21 @@ class Model:
             and self.tables.kinds == other.tables.kinds
             and all(getattr(self.options, name) == getattr(other.options, name) for name in names)
         )
+
+    def formula(self, argument: str) -> str:
+        """The formula under that keyword, written out if it was left to its default."""
+        given, terms = getattr(self.options, argument), self.terms
+        if given in ROW_WORDS:
+            raise InputError(f"'.' stands for the fit's own formula, but its {argument} is {given!r}. Write it out.")
+        designs: list[Any] = []
+        if argument == "formula":
+            designs = [
+                terms.slopes.design,
+                terms.community and terms.community.traits and terms.community.traits.design,
+            ]
+        elif argument == "lv_formula" and terms.ordination and terms.ordination.environment:
+            designs = list(terms.ordination.environment.designs)
+        return given or next((design.recipe.text for design in designs if design), "1")
 
     def arguments(self) -> dict:
         """Keywords of `gllvm` that give this model again."""

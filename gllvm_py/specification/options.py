@@ -6,8 +6,7 @@ from numbers import Real
 from typing import Any
 
 from gllvm_py._fit.quadrature import NODES_PER_AXIS
-from gllvm_py.data import suggest
-from gllvm_py.data.arguments import choose, whole_number
+from gllvm_py.data.arguments import choose, refuse_keywords, whole_number
 from gllvm_py.exceptions import InputError
 from gllvm_py.formula import parse_formula
 
@@ -159,11 +158,6 @@ def refuse_unknown(keywords: Mapping[str, Any]) -> None:
     """Explain the first keyword that `gllvm` does not have."""
     known = [each.name for each in fields(Options)] + ["start_fit"]
     for name in keywords:
-        if name in known:
-            continue
-        plain = name.replace(".", "_")
-        if plain in NOT_NEEDED:
-            raise InputError(f"{name} is not needed in gllvm_py: {NOT_NEEDED[plain]}.")
-        ours = RENAMED.get(plain, plain)
-        hint = f" It is spelt {ours!r} here." if ours in known else suggest(name, known)
-        raise InputError(f"gllvm() has no keyword {name!r}.{hint}")
+        if reason := NOT_NEEDED.get(name.replace(".", "_")):
+            raise InputError(f"{name} is not needed in gllvm_py: {reason}.")
+    refuse_keywords("gllvm", keywords, known, RENAMED)

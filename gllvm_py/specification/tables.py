@@ -4,6 +4,7 @@ import copy
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from gllvm_py.data.labels import listing
 from gllvm_py.exceptions import InputError
 from gllvm_py.families import FAMILIES, Family, Ordinal
 from gllvm_py.formula import parse_formula
-from gllvm_py.specification.options import Options
+from gllvm_py.specification.options import FORMULAS, Options
 
 BYTES_PER_CELL = 20  # the responses as floats, and what checking them takes
 OTHER_NAMES = {"nb": "negative.binomial", "negbin": "negative.binomial", "nbinom2": "negative.binomial",
@@ -140,26 +141,14 @@ def _read_traits(given: Any, everything: data.Responses, kept: data.Responses) -
 
 
 def _spread_long_table(options: Options) -> Options:
-    if (options.y is None) == (options.data is None):
-        raise InputError(
-            "Give the responses either as y (sites by species) or as a long table in data, one of the two."
-        )
+    roles = {name: getattr(options, name) for name in ("site", "species", "response")}
+    variables = partial(options.variables, FORMULAS)
+    y, X, TR = data.wide_tables(options.y, options.X, options.data, roles, options.blanks, variables)
     if options.data is None:
-        if options.site or options.species or options.response:
-            raise InputError("site, species and response name columns of a long table, which goes in as data=.")
         return options
-    roles: dict[str, Any] = {name: getattr(options, name) for name in ("site", "species", "response")}
-    y, by_site, by_species = data.from_long(options.data, **roles, blanks=options.blanks)
-    named = [name for name in options.variables() if name not in getattr(options.X, "columns", ())]
-    of_sites = [name for name in by_site.columns if name in named]
-    of_species = [name for name in by_species.columns if name in named and name not in of_sites]
-    X, TR = options.X, options.TR
-    if of_sites:
-        X = by_site[of_sites] if X is None else by_site[of_sites].join(data.align_labels(X, y.index, argument="X"))
-        options = replace(
-            options, formula=options.formula or (None if options.X is not None or options.TR is not None else "~ 1")
-        )
-    return replace(options, y=y, X=X, TR=by_species[of_species] if of_species and TR is None else TR)
+    # Columns that other formulas took from the long table do not make up a default formula.
+    formula = options.formula or ("~ 1" if X is not None and options.X is None and options.TR is None else None)
+    return replace(options, y=y, X=X, TR=TR if options.TR is None else options.TR, formula=formula)
 
 
 def _complete_sites(options: Options, X: pd.DataFrame | None, design: pd.DataFrame | None) -> np.ndarray | None:
@@ -168,15 +157,13 @@ def _complete_sites(options: Options, X: pd.DataFrame | None, design: pd.DataFra
         return None
     used = options.variables(columns=() if X is None else X.columns)
     takes_all = options.lv_formula is None if options.explained else options.formula is None
-    gaps = [
-        table[[name for name in table.columns if name in used or (takes_all and table is X)]].isna().any(axis=1)
-        for table in (X, design)
-        if table is not None
-    ]
-    complete = ~np.any(gaps, axis=0)
-    if not complete.any():
-        raise InputError("Every site lacks some covariate that the model uses, so missing='drop' leaves none.")
-    return None if complete.all() else complete
+    return data.complete_rows(
+        *(
+            table if takes_all and table is X else table.loc[:, table.columns.isin(used)]
+            for table in (X, design)
+            if table is not None
+        )
+    )
 
 
 def _kept(items: Any, chosen: np.ndarray) -> Any:

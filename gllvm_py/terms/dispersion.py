@@ -57,7 +57,7 @@ class FamilyParameters(Term):
         self.natural = NaturalParameters(max((part[0] + 1 for part in parts), default=0), parts)
 
     def register(self, assembly: Assembly) -> None:
-        count = assembly.species.rows
+        count, self.df = assembly.species.rows, sum(family.unfitted_df for family in self.community.families)
         self.index = np.empty((count, self.natural.count), np.intp)
         for place in range(self.natural.count):
             here = [each for each in self.placed if each.place == place]

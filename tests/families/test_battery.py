@@ -75,7 +75,7 @@ def test_ordered_categories_may_skip_a_class():
     assert labelled.llf == pytest.approx(numbered.llf, abs=1e-4)
     assert numbered.params["zeta"]["spa0"].index.tolist() == ["2|4"]
     assert labelled.params["zeta"]["spa0"].index.tolist() == ["few|many"]
-    assert labelled.df == 2 * 8 + 2 * 8 - 1
+    assert labelled.df == 2 * 8 + 2 * 8
 
 
 def test_power_counts_only_if_estimated():

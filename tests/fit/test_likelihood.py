@@ -55,7 +55,9 @@ def test_dispersions_and_their_errors_are_statsmodels(key, form):
 
 def test_gaussian_is_factor_analysis():
     y = zoo.community("gaussian", sites=200)[0]
-    fit, peer = gllvm(y, family="gaussian", num_lv=2), sm.Factor(y, 2, method="ml").fit(start=None, maxiter=500)
+    # Without a start, statsmodels draws one at random, and now and then stops short.
+    start = sm.Factor(y, 2).fit().loadings, np.full(y.shape[1], 0.5)
+    fit, peer = gllvm(y, family="gaussian", num_lv=2), sm.Factor(y, 2, method="ml").fit(start=start, maxiter=500)
     np.testing.assert_allclose(fit.getResidualCor(), peer.fitted_cov, atol=2e-3)
     exact = stats.multivariate_normal(fit.params["beta0"], fit.getResidualCov()).logpdf(y).sum()
     assert fit.llf == pytest.approx(exact, abs=1e-4)

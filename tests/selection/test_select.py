@@ -80,3 +80,9 @@ def test_a_family_for_each_species_is_one_model():
     families = pd.Series(["poisson", "ZIP"] * 4, Y.columns)
     assert len(select(Y, family=families, num_lv=0).fits) == 1
     assert len(select(Y, family=[families, "poisson"], num_lv=0).fits) == 2
+
+
+def test_a_grid_of_constrained_axes_starts_from_none():
+    choice = select(Y, X, lv_formula="~ a + b", family="poisson", num_RR=range(3), n_init=1, n_jobs=1)
+    assert [fit.df for fit in choice.fits] == [8, 17, 24]
+    assert "largest num_RR" in str(choice)

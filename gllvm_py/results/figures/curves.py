@@ -7,21 +7,11 @@ import pandas as pd
 
 from gllvm_py.data.arguments import pick
 from gllvm_py.exceptions import InputError
-from gllvm_py.formula import Design, parse_formula
+from gllvm_py.formula import parse_formula
 from gllvm_py.reporting.wald import critical_value
 from gllvm_py.results.prediction import PredictionResults
 
 CURVE_POINTS, CURVE_DRAWS, CURVE_SPECIES = 80, 400, 6
-
-
-def _site_designs(fit: PredictionResults) -> list[Design]:
-    terms = fit._fitted.model.terms
-    designs = [terms.slopes.design, terms.fixed_rows.design if terms.fixed_rows else None]
-    designs += [each.design for term in (terms.community, terms.random_slopes) if term for each in term.designs]
-    designs += [term.design.design for term in terms.random_rows]
-    if terms.ordination is not None and terms.ordination.environment is not None:
-        designs += terms.ordination.environment.designs
-    return [design for design in designs if design is not None]
 
 
 def _typical(values: pd.Series) -> Any:
@@ -38,7 +28,7 @@ def _typical_cells(cells: np.ndarray) -> np.ndarray:
 def _along_covariate(
     fit: PredictionResults, name: str, at: dict[str, Any], type: str, alpha: float | None
 ) -> tuple[pd.Index, list[np.ndarray], np.ndarray | None]:
-    tables, designs = fit._fitted.model.tables, _site_designs(fit)
+    tables, designs = fit._fitted.model.tables, fit._fitted.model.terms.site_designs
     sites = dict(tables.design_table.items()) | ({} if tables.X is None else dict(tables.X.items()))
     values = sites[name]
     factors = [parse_formula(term).variables for design in designs for term in design.factors]
@@ -97,7 +87,7 @@ def curve_table(
 ) -> tuple[pd.DataFrame, np.ndarray | None]:
     """The curves, with bands unless `alpha` is None, and the sites' own values unless they are levels."""
     model, axes, at = fit._fitted.model, fit._fitted.axes, dict({} if at is None else at)
-    covariates = [name for design in _site_designs(fit) for name in design.variables]
+    covariates = [name for design in fit._fitted.model.terms.site_designs for name in design.variables]
     options = list(dict.fromkeys(covariates + (axes.names if axes else [])))
     if not options:
         raise InputError("This model has no covariates or axes to draw responses along.")
