@@ -48,7 +48,7 @@ def _limits(table: pd.DataFrame) -> tuple[float, float]:
     """Room for zero and for nearly everything, but not for the few huge values that would flatten the rest."""
     values = table[["estimate", "lower", "upper"]].to_numpy()
     sizes = np.abs(values).max(axis=1)
-    fence = 4 * np.quantile(sizes[np.isfinite(sizes)], 0.75) if np.isfinite(sizes).sum() > 8 else np.inf
+    fence = 4 * np.median(sizes[np.isfinite(sizes)]) if np.isfinite(sizes).sum() > 8 else np.inf
     kept = np.append(values[np.isfinite(values) & ((np.abs(values) <= fence) | (fence == 0))], 0.0)
     kept = np.append(kept, table["estimate"][excludes_zero(table)])
     margin = 0.06 * np.ptp(kept) or 1.0

@@ -6,14 +6,10 @@ import numpy as np
 import pandas as pd
 
 from gllvm_py.exceptions import InputError
-from gllvm_py.plotting import style
+from gllvm_py.plotting import panels, style
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
-    from matplotlib.axis import Axis
-
-SMALLEST_FONT, LARGEST_FONT = 5.0, 9.0
-LINE_SPACING = 1.15
 
 
 def heatmap(
@@ -63,8 +59,8 @@ def heatmap(
     ax.figure.colorbar(image, ax=ax, shrink=0.6, label=style.literal(label), extend=extend).outline.set_linewidth(0)
 
     across, down = style.size_in_points(ax)
-    _label_axis(ax.xaxis, table.columns, across, rotation=90)
-    _label_axis(ax.yaxis, table.index, down, rotation=0)
+    panels.name_ticks(ax.xaxis, table.columns)
+    panels.name_ticks(ax.yaxis, table.index)
     ax.spines[:].set_visible(False)
     if marked is not None:
         y, x = np.nonzero(marked.loc[table.index, table.columns].to_numpy(bool))
@@ -90,10 +86,3 @@ def similarity_order(values: np.ndarray, order: str | None, square: bool = True)
 
     distances = values.max() - values[np.triu_indices(len(values), 1)] if square else values
     return leaves_list(linkage(distances, "average", optimal_ordering=len(values) <= 500))
-
-
-def _label_axis(axis: "Axis", labels: pd.Index, points: float, rotation: float) -> None:
-    room = points / len(labels) / LINE_SPACING
-    step = int(np.ceil(SMALLEST_FONT / room))
-    axis.set_ticks(np.arange(0, len(labels), step), [style.literal(name) for name in labels[::step]])
-    axis.set_tick_params(length=0 if step == 1 else 2, labelsize=min(room * step, LARGEST_FONT), labelrotation=rotation)

@@ -45,8 +45,8 @@ def _cloud(ax: "Axes", predictor: np.ndarray, residuals: np.ndarray, root: bool)
 
     values = np.sqrt(np.abs(residuals)) if root else residuals
     # Predictors of absent species run towards minus infinity, and would squeeze the rest into a corner.
-    first, last = np.quantile(predictor, [0.25, 0.75])
-    floor = np.floor(first - 4 * max(last - first, 2.0))
+    middle, high = np.quantile(predictor, [0.5, 0.95])
+    floor = np.floor(middle - 3 * max(high - middle, 3.0))
     clipped, predictor = (predictor < floor).any(), np.maximum(predictor, floor)
     if len(values) > MOST_POINTS:
         shades = LinearSegmentedColormap.from_list("density", ["#B5D5E8", style.POSITIVE, "#003350"])
