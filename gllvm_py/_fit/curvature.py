@@ -1,41 +1,45 @@
 """Second derivatives of the objective, in the blocks that its structure gives. Signs are those of an information."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from gllvm_py._fit.features import Features
 from gllvm_py._fit.field import Loaded
-from gllvm_py._fit.layout import NO_INDEX, Side
+from gllvm_py._fit.layout import Side
 from gllvm_py._fit.likelihood import STEP, CellCurvature, Tile
 from gllvm_py._fit.objective import Objective, Point
+from gllvm_py._kernels import best_build
 from gllvm_py._kernels.steps import solve_blocks
 from gllvm_py._linalg.arrow import ArrowSystem, Matrix
 from gllvm_py._linalg.slicing import spans
 from gllvm_py._runtime import ordered_map
 
 DENSE_DESIGN_UP_TO = 200_000
-STACKED_ROWS = 20_000
-ROW_STEP = 1e-6
 HYPER_STEP = 1e-5
-MEAN, VARIANCE, PRIOR, PARAMETERS = range(4)
+ROWS_AT_ONCE = 4096
+contractions = best_build("contractions")
 
 
 @dataclass
 class SideCurvature:
     """One side's blocks, over its local and then its shared columns.
 
-    For each kind of feature, `active` lists those that depend on the table, and `jacobians` is rows by active
-    features by columns.
+    Active features are those of the cells that depend on the table. Each has its place among the side's mean, variance
+    and parameter features, its `channels` among a cell's variables, and a column of `partners`, which multiply it and
+    have the other side's rows. The Jacobians are rows by features by columns.
     """
 
     side: Side
     layers: int
-    active: list[np.ndarray]
-    jacobians: list[np.ndarray]
+    active: np.ndarray
+    channels: np.ndarray
+    partners: np.ndarray
+    jacobian: np.ndarray
+    prior_jacobian: np.ndarray
     blocks: np.ndarray
     design: Matrix
     prior: Matrix
@@ -66,52 +70,48 @@ class Curvature:
         self.features = point.details.features
         self.sides = [self._side(k, [each for side, each in point.loaded if side == k]) for k in range(2)]
         natural, species = self.features[1].parameters, self.sides[1]
+        self.moving = species.channels[species.channels >= 2] - 2  # the parameters that depend on x
+        slopes = np.abs(species.jacobian[:, len(species.channels) - len(self.moving) :]).max(axis=2, initial=0.0)
         self.steps = np.zeros(natural.shape)
-        slopes = np.abs(species.jacobians[PARAMETERS]).max(axis=2, initial=0.0)
-        chosen = species.active[PARAMETERS]
-        self.steps[:, chosen] = np.where(slopes > 0, STEP * slopes + 1e-7 * np.abs(natural[:, chosen]), 0.0)
+        self.steps[:, self.moving] = (STEP * slopes + 1e-7 * np.abs(natural[:, self.moving])) * (slopes > 0)
         self._only_tile: CellCurvature | None = None
         self._add_cells()
         self.border = self._border(sweeps)
 
     def _side(self, k: int, loaded: list[Loaded]) -> SideCurvature:
-        """Differentiate the side's map, moving one column in all rows at once."""
         side, mapping, cells = self.problem.sides[k], self.objective.maps[k], self.point.details
-        table, columns = cells.tables[k], np.concatenate([side.local_columns, side.shared_columns])
-        skipped = (*mapping.constant_columns, 0, 0)
-        base = [
-            np.empty((side.rows, 0)) if each is None else each[:, skip:]
-            for each, skip in zip(cells.features[k], skipped, strict=True)
-        ]
-        jacobians = [np.empty((len(columns), *each.shape)) for each in base]
-        blocks = np.empty((len(columns), side.rows, len(columns)))
-        free = np.ones((side.rows, len(columns)))
-        free[:, : len(side.local_columns)] = ~self.problem.held[side.local_index]
-        steps = ROW_STEP * (np.abs(table) + side.unit)[:, columns]
-        weights = (free / steps).T[:, :, None]
-        for batch in spans(len(columns), STACKED_ROWS // len(base[0])):
-            copies = batch.stop - batch.start
-            moved = table[None].repeat(copies, axis=0)
-            moved[np.arange(copies), :, columns[batch]] += steps.T[batch]
-            scales, shared = cells.scales if k == 0 else None, _stack(cells.shared[k], copies)
-            mapped = mapping.stacked(copies)(moved.reshape(-1, side.width), scales, shared, False)
-            for jacobian, new, old in zip(jacobians, mapped.features, base, strict=True):
-                if old.size:
-                    own = weights[batch] if len(old) == side.rows else np.repeat(weights[batch], mapping.layers, axis=1)
-                    jacobian[batch] = (new.reshape(copies, *old.shape) - old) * own
-            mean, variance, prior, parameters = cells.slopes[k]
-            pulled = mapped.pull(
-                Features(_stack(mean, copies), _stack(variance, copies), prior, _stack(parameters, copies))
-            )
-            blocks[batch] = (cells.pulled[k].table - pulled.table.reshape(moved.shape))[:, :, columns] * weights[batch]
-        active = [np.flatnonzero(jacobian.any(axis=(0, 1))) if jacobian.size else NO_INDEX for jacobian in jacobians]
-        jacobians = [
-            jacobian[:, :, own].transpose(1, 2, 0).copy() for jacobian, own in zip(jacobians, active, strict=True)
-        ]
-        active = [own + skip for own, skip in zip(active, skipped, strict=True)]
-        blocks, diagonal = np.ascontiguousarray((blocks * free).swapaxes(0, 1)), np.arange(len(columns))
-        blocks[:, diagonal, diagonal] += 1 - free
-        return SideCurvature(side, mapping.layers, active, jacobians, blocks, *self._shared(side, loaded))
+        (constant, mean), (constant_variance, variance), (_, prior), (_, parameters) = mapping.shape
+        columns, free = side.columns, self.problem.free_entries[k]
+        jacobian = np.zeros((side.rows * mapping.layers, mean + variance + parameters, len(columns)))
+        prior_jacobian, blocks = np.zeros((side.rows, prior, len(columns))), np.zeros((side.rows, *2 * [len(columns)]))
+        given = cells.tables[k], None if k else cells.scales, cells.shared[k], cells.slopes[k]
+
+        def work(rows: slice) -> np.ndarray:
+            return mapping.differentiate(*given, columns, side.unit, free, rows, jacobian, prior_jacobian, blocks)
+
+        batches = spans(side.rows, ROWS_AT_ONCE)
+        (active,) = reduce(np.logical_or, self._map(work, batches)).nonzero()
+        other = self.features[1 - k]
+        partners = (
+            other.mean[:, constant:],
+            other.variance[:, constant_variance:],
+            np.ones((len(other.mean), parameters)),
+        )
+        channels = np.array([0] * mean + [1] * variance + list(range(2, 2 + parameters)), np.intp)
+        return SideCurvature(
+            side,
+            mapping.layers,
+            active,
+            channels[active],
+            np.concatenate(partners, axis=1).take(active, axis=1),
+            jacobian if len(active) == len(channels) else jacobian.take(active, axis=1),
+            prior_jacobian,
+            blocks,
+            *self._shared(side, loaded),
+        )
+
+    def _map(self, work: Callable[[Any], Any], items: list) -> Iterator:
+        return ordered_map(work, items, self.objective.likelihood.threads if len(items) > 1 else 1)
 
     def _shared(self, side: Side, loaded: list[Loaded]) -> tuple[Matrix, Matrix]:
         """The Jacobian of the shared columns in the shared parameters, and those parameters' prior precision."""
@@ -142,56 +142,35 @@ class Curvature:
         self._only_tile = self._only_tile or likelihood.curvature(tile, *self.features, self.steps)
         return self._only_tile
 
-    def channels(self, k: int) -> list[tuple[int, int, slice]]:
-        """The cell variables that side k moves: their number in CellCurvature, kind of feature, and active features."""
-        active = self.sides[k].active
-        whole = [(kind, kind, slice(None)) for kind in (MEAN, VARIANCE) if len(active[kind])]
-        return whole + [(2 + int(own), PARAMETERS, slice(at, at + 1)) for at, own in enumerate(active[PARAMETERS])]
-
-    def partners(self, k: int, kind: int, rows: slice) -> np.ndarray:
-        """The other side's features that multiply side k's active ones."""
-        if kind == PARAMETERS:
-            return np.ones((rows.stop - rows.start, 1))
-        return self.features[1 - k][kind][rows][:, self.sides[k].active[kind]]
-
     def _add_cells(self) -> None:
-        likelihood, species = self.objective.likelihood, self.sides[1]
+        likelihood = self.objective.likelihood
 
-        def work(tile: Tile) -> tuple:
+        def work(tile: Tile) -> list[np.ndarray]:
+            """The curvature in each side's active features, summed over the tile's rows of the other side."""
             cells = self.cells(tile)
-            return self._contract(0, cells, tile[0]), self._contract(1, cells, tile[1]), cells.among_parameters
+            return [
+                *(
+                    contractions.feature_curvature(
+                        cells.second, likelihood.pairs, own.channels, own.partners[others], k == 0
+                    )
+                    for k, (own, others) in enumerate(zip(self.sides, tile, strict=True))
+                ),
+                cells.among_parameters,
+            ]
 
-        sums: list[np.ndarray] = []
-        results = ordered_map(work, likelihood.tiles, likelihood.threads if len(likelihood.tiles) > 1 else 1)
-        for (rows, columns), parts in zip(likelihood.tiles, results, strict=True):
-            sums = sums or [np.zeros((likelihood.y.shape[k == 0], *part.shape[1:])) for k, part in enumerate(parts)]
-            for total, part, span in zip(sums, parts, (columns, rows, rows), strict=True):
-                total[span] += part
-        if count := len(chosen := species.active[PARAMETERS]):
+        if len(likelihood.tiles) == 1:
+            sums = work(likelihood.tiles[0])
+        else:
+            sums = []
+            for (rows, columns), parts in zip(likelihood.tiles, self._map(work, likelihood.tiles), strict=True):
+                sums = sums or [np.zeros((likelihood.shape[k == 0], *part.shape[1:])) for k, part in enumerate(parts)]
+                for total, part, span in zip(sums, parts, (columns, rows, rows), strict=True):
+                    total[span] += part
+        if count := len(self.moving):
             among = sums[2] + likelihood.normaliser_curvature(self.features[1].parameters, self.steps)
-            sums[1][:, -count:, -count:] = among[:, chosen[:, None], chosen]
+            sums[1][:, -count:, -count:] = among[:, self.moving[:, None], self.moving]
         for own, total in zip(self.sides, sums, strict=False):
-            kinds = [own.jacobians[kind] for kind in (MEAN, VARIANCE, PARAMETERS) if own.jacobians[kind].shape[1]]
-            if kinds:
-                jacobian = np.concatenate(kinds, axis=1)
-                stacked = (own.side.rows, -1, jacobian.shape[2])
-                own.blocks -= jacobian.reshape(stacked).mT @ (total @ jacobian).reshape(stacked)
-            own.blocks = 0.5 * (own.blocks + own.blocks.mT)
-
-    def _contract(self, k: int, cells: CellCurvature, others: slice) -> np.ndarray:
-        """The curvature in side k's active features, summed over a tile's rows of the other side."""
-        channels = [(channel, self.partners(k, kind, others)) for channel, kind, _ in self.channels(k)]
-        edges = np.cumsum([0] + [partner.shape[1] for _, partner in channels])
-        total = np.zeros((cells.first[0].shape[k == 0], edges[-1], edges[-1]))
-        for a, (first, left) in enumerate(channels):
-            for b, (second, right) in enumerate(channels[a:], start=a):
-                if (weights := cells.second.get((first, second))) is None:
-                    continue
-                products = (left[:, :, None] * right[:, None, :]).reshape(len(left), -1)
-                block = ((weights.T if k == 0 else weights) @ products).reshape(-1, left.shape[1], right.shape[1])
-                total[:, edges[a] : edges[a + 1], edges[b] : edges[b + 1]] = block
-                total[:, edges[b] : edges[b + 1], edges[a] : edges[a + 1]] = block.mT
-        return total
+            contractions.subtract_sandwiches(own.blocks, own.jacobian, total)
 
     def _border(self, sweeps: int) -> np.ndarray:
         """Places in x by hyperparameters."""
@@ -249,10 +228,6 @@ def _absolute_inverse(matrix: np.ndarray, diagonal: np.ndarray) -> np.ndarray:
     spectrum, vectors = np.linalg.eigh(np.nan_to_num(matrix * scale * scale[:, None]))
     vectors *= scale[:, None]
     return vectors / np.maximum(np.abs(spectrum), 1e-6) @ vectors.T
-
-
-def _stack(table: Any, copies: int) -> Any:
-    return table if table is None or copies == 1 else np.concatenate([table] * copies)
 
 
 def _matrix(rows: np.ndarray, columns: np.ndarray, values: np.ndarray, shape: tuple[int, int], small: bool) -> Matrix:

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from gllvm_py._kernels.tables import LinearTable
 from gllvm_py.covariance import Structure
 
 NO_INDEX = np.empty(0, np.intp)
@@ -97,7 +98,12 @@ class Side:
     """
 
     def __init__(self, rows: int, width: int, first_slot: int, unit: np.ndarray) -> None:
-        self.rows, self.width, self.first_slot, self.unit = rows, width, first_slot, unit
+        self.rows, self.width, self.first_slot, self.unit = (
+            rows,
+            width,
+            first_slot,
+            np.broadcast_to(unit, (rows, width)),
+        )
         self.random_slots = 0
         self.groups: list[list[Component]] = []
         self.hyper = NO_INDEX
@@ -133,7 +139,7 @@ class Side:
     def local_index(self) -> np.ndarray:
         """Rows by local columns."""
         columns = [self._local[column] for column in self.local_columns]
-        return np.column_stack(columns) if columns else np.empty((self.rows, 0), np.intp)
+        return np.ascontiguousarray(np.transpose(columns)) if columns else np.empty((self.rows, 0), np.intp)
 
     @property
     def tied_index(self) -> list[np.ndarray]:
@@ -151,17 +157,16 @@ class Side:
         return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
     @cached_property
-    def _local_span(self) -> np.ndarray | slice:
-        columns = self.local_columns
-        return slice(columns[0], columns[-1] + 1) if len(columns) and np.ptp(columns) < len(columns) else columns
-
-    @cached_property
     def components(self) -> list[Component]:
         return [component for group in self.groups for component in group]
 
     @cached_property
     def shared_columns(self) -> np.ndarray:
         return np.unique(np.concatenate([self.entries[1], *(self.first_slot + part.slots for part in self.components)]))
+
+    @cached_property
+    def columns(self) -> np.ndarray:
+        return np.concatenate([self.local_columns, self.shared_columns])
 
     @cached_property
     def shared_index(self) -> np.ndarray:
@@ -180,31 +185,13 @@ class Side:
         """Local parameters row by row, then shared ones."""
         return np.concatenate([self.local_index.ravel(), self.shared_index])
 
-    def fixed_table(self, x: np.ndarray) -> np.ndarray:
+    @cached_property
+    def fixed(self) -> LinearTable:
         """The table without its random components."""
-        if len(self._local) == self.width:
-            return x.take(self.local_index)
-        table = np.zeros((self.rows, self.width))
-        table[:, self._local_span] = x.take(self.local_index)
-        for column, design, index in self._linear:
-            table[:, column] += design @ x[index]
-        for column, index in self._tied:
-            table[:, column] += x[index]
-        return table
+        return LinearTable(self.width, self.local_columns, self.local_index, self.entries)
 
     def table(self, x: np.ndarray) -> np.ndarray:
-        table = self.fixed_table(x)
+        table = self.fixed.at(x)
         for part in self.components:
             table[:, self.first_slot + part.slots] += (part.basis @ part.effects(x)[part.level, :, None])[:, :, 0]
         return table
-
-    def add_slope(self, slope: np.ndarray, gradient: np.ndarray) -> None:
-        """Carry a slope in `fixed_table` back to x."""
-        if len(self._local) == self.width:
-            gradient[self.local_index] = slope
-            return
-        gradient[self.local_index] = slope[:, self._local_span]
-        for column, design, index in self._linear:
-            gradient[index] += slope[:, column] @ design
-        for column, index in self._tied:
-            np.add.at(gradient, index, slope[:, column])

@@ -1,32 +1,21 @@
 """The families' parameters on their natural scale."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
+from gllvm_py._kernels.rows import natural_values
 from gllvm_py._linalg.slicing import Columns
 from gllvm_py.families.parameters import Transform
 
 
-@dataclass(frozen=True)
 class NaturalParameters:
     """Maps raw columns of the species table. Each of `parts` is (place in the row, species, transform)."""
 
-    count: int
-    parts: list[tuple[int, Columns, Transform]]
+    def __init__(self, rows: int, parts: list[tuple[int, Columns, Transform]]) -> None:
+        self.count = max((place + 1 for place, _, _ in parts), default=0)
+        self.mappings, self.limits = np.zeros((rows, self.count), np.intc), np.zeros((rows, self.count))
+        for place, columns, transform in parts:
+            self.mappings[columns, place], self.limits[columns, place] = transform.mapping, transform.limit
 
     def __call__(self, raw: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The values, and the slope of each in its own raw value."""
-        values, slopes = np.zeros((2, *raw.shape))
-        for place, columns, transform in self.parts:
-            values[..., columns, place], slopes[..., columns, place] = transform.natural(raw[..., columns, place])
-            if transform.cumulative:
-                values[..., columns, place] += values[..., columns, place - 1]
-        return values, slopes
-
-    def raw_slope(self, slopes: np.ndarray, d_values: np.ndarray) -> np.ndarray:
-        totals = d_values.copy()
-        for place, columns, transform in reversed(self.parts):
-            if transform.cumulative:
-                totals[..., columns, place - 1] += totals[..., columns, place]
-        return totals * slopes
+        return natural_values(self.mappings, self.limits, raw)

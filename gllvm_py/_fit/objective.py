@@ -1,16 +1,18 @@
 """The variational objective: expected log-likelihood less divergence from the prior."""
 
 import math
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from gllvm_py._fit.features import Features, Mapped, Pulled, SiteMap, SpeciesMap, slot_weights
+from gllvm_py._fit.features import Features, Pulled, side_maps, slot_weights
 from gllvm_py._fit.field import Field, Loaded, Posterior
 from gllvm_py._fit.likelihood import Likelihood
 from gllvm_py._fit.problem import Penalty, Problem
-from gllvm_py._fit.quadrature import node_counts
-from gllvm_py._linalg.packed import pack, packed_size, places
+from gllvm_py._fit.quadrature import node_counts, product_rule
+from gllvm_py._kernels.blocks import add_packed, weights_gain
+from gllvm_py._linalg.packed import packed_size
 from gllvm_py._runtime import ordered_map
 
 MOST_SWEEPS = 30
@@ -18,8 +20,7 @@ LARGE_FIELD = 20_000  # entries of the prior, from which a field is worth a thre
 Pair = tuple[np.ndarray | None, np.ndarray | None]
 
 
-@dataclass(frozen=True)
-class Pass:
+class Pass(NamedTuple):
     """One pass over the cells. Each tuple has the sites' entry and then the species'."""
 
     value: float
@@ -32,17 +33,16 @@ class Pass:
     pulled: tuple[Pulled, Pulled]
 
 
-@dataclass(frozen=True)
-class Point:
+class Point(NamedTuple):
     """The penalised objective and its gradient at x. The lists have an entry for each field."""
 
     x: np.ndarray
     value: float
     gradient: np.ndarray
     cells: Pass | None = None
-    weights: list[np.ndarray] = field(default_factory=list)
-    posteriors: list[Posterior] = field(default_factory=list)
-    loaded: list[tuple[int, Loaded]] = field(default_factory=list)
+    weights: Sequence[np.ndarray] = ()
+    posteriors: Sequence[Posterior] = ()
+    loaded: Sequence[tuple[int, Loaded]] = ()
 
     @property
     def details(self) -> Pass:
@@ -62,8 +62,9 @@ class Objective:
 
     def __init__(self, problem: Problem, method: str, penalty: Penalty, threads: int, coarse: bool = False) -> None:
         self.problem, self.method = problem, method
-        self.maps = SiteMap(problem, penalty, coarse), SpeciesMap(problem, penalty)
-        self.likelihood = Likelihood(problem, method, self.maps[0], penalty.ceilings, threads)
+        nodes, weights = product_rule(problem.shape.random_axes * problem.shape.quadratic, 3 if coarse else None)
+        self.maps = side_maps(problem, penalty, nodes)
+        self.likelihood = Likelihood(problem, method, weights, penalty.ceilings, threads)
         self.fields = [(k, Field(group)) for k, side in enumerate(problem.sides) for group in side.groups]
         self.field_threads = threads if sum(len(each.rows) > LARGE_FIELD for _, each in self.fields) > 1 else 1
         self.held = np.flatnonzero(problem.held)
@@ -85,23 +86,25 @@ class Objective:
 
     def tables(self, x: np.ndarray, loaded: list[tuple[int, Loaded]]) -> tuple[np.ndarray, np.ndarray]:
         sides = self.problem.sides
-        tables = sides[0].fixed_table(x), sides[1].fixed_table(x)
+        tables = sides[0].fixed.at(x), sides[1].fixed.at(x)
         for side, each in loaded:
             tables[side][:, sides[side].first_slot + each.field.slots] += each.mean(x[each.field.index])
         return tables
 
     def one_pass(self, x: np.ndarray, tables: tuple[np.ndarray, np.ndarray], shared: Pair, joint: bool = False) -> Pass:
         scales = self.problem.axes.scales(x) if self.problem.axes.scales and self.problem.shape.local_axes else None
-        site: Mapped = self.maps[0](tables[0], scales, shared[0], joint)
-        species: Mapped = self.maps[1](tables[1], None, shared[1], joint)
-        value, d_site, d_species = self.likelihood(site.features, species.features)
-        penalty = species.own
-        if site.features.prior is not None and species.features.prior is not None:
-            d_site = d_site._replace(prior=species.features.prior.sum(axis=0, keepdims=True))
-            d_species = d_species._replace(prior=site.features.prior.sum(axis=0, keepdims=True))
-            penalty += np.vdot(d_site.prior, d_species.prior)  # type: ignore[arg-type]
-        features, pulled = (site.features, species.features), (site.pull(d_site), species.pull(d_species))
-        return Pass(value + site.own + penalty, penalty, tables, scales, shared, features, (d_site, d_species), pulled)
+        given = (tables[0], scales, shared[0], joint), (tables[1], None, shared[1], joint)
+        (site, own), (species, penalty) = self.maps[0].features(*given[0]), self.maps[1].features(*given[1])
+        site, species = Features(*site), Features(*species)
+        value, paid, d_site, d_species = self.likelihood(site, species)
+        if site.prior.size:
+            d_site = d_site._replace(prior=species.prior.sum(axis=0))
+            d_species = d_species._replace(prior=site.prior.sum(axis=0))
+            penalty += d_site.prior.dot(d_species.prior)
+        pulled = Pulled(*self.maps[0].pull(*given[0], d_site)), Pulled(*self.maps[1].pull(*given[1], d_species))
+        return Pass(
+            value + own + penalty, penalty - paid, tables, scales, shared, (site, species), (d_site, d_species), pulled
+        )
 
     def through_means(
         self, x: np.ndarray, cells: Pass, loaded: list[tuple[int, Loaded]], spreads: list | None = None
@@ -109,7 +112,7 @@ class Objective:
         """The value without the fields' covariances; the gradient has them if `spreads` gives each (W, posterior)."""
         value, gradient, sides = cells.value, np.zeros(len(x)), self.problem.sides
         for own, pulled in zip(sides, cells.pulled, strict=True):
-            own.add_slope(pulled.table, gradient)
+            own.fixed.add_slope(pulled.table, gradient)
         if cells.scales is not None and self.problem.axes.scales is not None:
             self.problem.axes.scales.add_slope(x, cells.pulled[0].scales, gradient)
         for place, (side, each) in enumerate(loaded):
@@ -127,7 +130,7 @@ class Objective:
         for side, slots, covariance in parts:
             if shared[side] is None:
                 shared[side] = np.zeros((sides[side].rows, packed_size(sides[side].random_slots)))
-            shared[side][:, pack(places(sides[side].random_slots)[slots[:, None], slots])] += pack(covariance)  # type: ignore[index]
+            add_packed(covariance, slots, shared[side])
         return shared[0], shared[1]
 
     def weights(self, cells: Pass, side: int, slots: np.ndarray) -> np.ndarray:
@@ -136,7 +139,10 @@ class Objective:
     def __call__(
         self, x: np.ndarray, near: Point | None = None, slack: float = 1e-10, sweeps: int = MOST_SWEEPS
     ) -> Point:
-        """Evaluate at x. The fields' covariances start from those at `near`, and end within `slack` of their best."""
+        """Evaluate at x. The fields' covariances start from those at `near`, and end within `slack` of their best.
+
+        With a negative `slack`, they take all their `sweeps`.
+        """
         if self.fields:
             return self._with_fields(x, near, slack, sweeps)
         cells = self.one_pass(x, self.tables(x, []), (None, None))
@@ -162,7 +168,7 @@ class Objective:
                 continue
             if trial is not None and (best is None or trial[0] >= best[0] - 1e-13 * abs(best[0])):
                 best, aims = trial, targets(trial[1])
-                if not sum(map(_gain, best[2], best[3], aims)) > slack:
+                if slack >= 0 and not sum(map(weights_gain, [each.slots for each in best[2]], best[3], aims)) > slack:
                     break
             elif best is None or (share := share / 2) < 0.05:
                 break
@@ -173,9 +179,9 @@ class Objective:
         value, gradient = self.through_means(x, cells, loaded, list(zip(aims, posteriors, strict=True)))
         following = [old + share * (aim - old) for old, aim in zip(best[3], aims, strict=True)]
         point = self.point(x, value + total - cells.value, gradient, cells)
-        return replace(point, weights=following, posteriors=posteriors, loaded=loaded)
+        return point._replace(weights=following, posteriors=posteriors, loaded=loaded)
 
-    def _sweep(self, x: np.ndarray, loaded: list, tables: tuple, weights: list[np.ndarray]) -> tuple | None:
+    def _sweep(self, x: np.ndarray, loaded: list, tables: tuple, weights: Sequence[np.ndarray]) -> tuple | None:
         """The objective, but for the prior of the fields' means, when their covariances follow from `weights`."""
 
         def spread(place: int) -> tuple[float, Posterior | None]:
@@ -202,12 +208,3 @@ class Objective:
             needed = np.maximum(needed, likelihood.node_counts)
         changed, likelihood.node_counts = bool((needed != likelihood.node_counts).any()), needed
         return changed
-
-
-def _gain(posterior: Posterior, weights: np.ndarray, aim: np.ndarray) -> float:
-    """About the most that moving W to `aim` can add, also where rows share their effects."""
-    change = posterior.slots @ (aim - weights)
-    share = np.abs(np.einsum("iab,iab->i", posterior.slots, weights))
-    return 0.25 * float(
-        np.einsum("iab,iba,i->", change, change, 1 / (share + (1e-3 * share.sum() / len(share) + 1e-12)))
-    )

@@ -150,6 +150,14 @@ class Problem:
         return np.concatenate([self.sites.hyper, self.species.hyper])
 
     @cached_property
+    def free_entries(self) -> list[np.ndarray]:
+        """For each side, rows by its `columns`: zero where a local parameter is held, and otherwise one."""
+        return [
+            np.hstack([~self.held[side.local_index], np.ones((side.rows, len(side.shared_columns)))])
+            for side in self.sides
+        ]
+
+    @cached_property
     def own_design(self) -> np.ndarray:
         return self.covariates[:, self.own_columns]
 
@@ -170,9 +178,8 @@ class Problem:
     @cached_property
     def may_be_zero(self) -> np.ndarray:
         """The places of the families' parameters whose boundary is at zero."""
-        index = self.species.fixed_table(np.arange(len(self.start), dtype=float))[:, self.shape.first_family_column :]
-        found = [index[columns, place] for place, columns, transform in self.natural.parts if transform is NON_NEGATIVE]
-        return np.concatenate([NO_INDEX, *found]).astype(np.intp)
+        index = self.species.fixed.at(np.arange(len(self.start), dtype=float))[:, self.shape.first_family_column :]
+        return index[self.natural.mappings == NON_NEGATIVE.mapping].astype(np.intp)
 
     @cached_property
     def log_records(self) -> np.ndarray:

@@ -9,9 +9,9 @@ import numpy as np
 
 from gllvm_py._fit.objective import Objective, Point
 from gllvm_py._fit.problem import Problem
-from gllvm_py._kernels.blocks import gaussian_moments
+from gllvm_py._kernels.rows import root_covariances
 from gllvm_py._kernels.steps import GaugeStep
-from gllvm_py._linalg.packed import pack_roots, places, unpack
+from gllvm_py._linalg.packed import pack_roots, places
 from gllvm_py.families.parameters import NON_NEGATIVE
 
 
@@ -105,7 +105,7 @@ def _whiten_residuals(problem: Problem, x: np.ndarray) -> None:
     """Give the residuals a unit second moment. `mix` takes old residuals to new ones."""
     shape, axes = problem.shape, problem.axes
     d, c, residuals = shape.local_axes, shape.concurrent, x[axes.residuals]
-    covariances = unpack(gaussian_moments(np.hstack([residuals, x[axes.roots]]), np.ones(d), None, False)[1], d)
+    covariances = root_covariances(x[axes.roots], d)
     moment = residuals.T @ residuals / len(residuals) + covariances.mean(axis=0)
     if shape.quadratic:
         moment = np.diag(moment.diagonal())

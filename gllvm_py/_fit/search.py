@@ -215,9 +215,6 @@ class Search:
             failure = (
                 f"after {ascent.iterations} steps the gradient still promises a rise of {ascent.decrement / 2:.2g}"
             )
-        llf = np.nan
-        if point.cells is not None and not ascent.ran_off:
-            likelihood = self.objective.variational.likelihood
-            llf = point.value - point.cells.penalty + likelihood.ceiling_penalty(*point.cells.features)
+        llf = np.nan if point.cells is None or ascent.ran_off else point.value - point.cells.penalty
         x = without_alias(self.problem, point.x)
         return Solution(x, float(llf), ascent.decrement, self.iterations, self.values, failure, ascent.curvature)

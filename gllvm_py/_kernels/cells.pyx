@@ -2,12 +2,17 @@
 
 import numpy as np
 
+cimport numpy as cnp
 from libc.math cimport fabs, sqrt
-from libc.stdlib cimport calloc, free
+from libc.stdlib cimport free
 from libc.string cimport memcpy, memset
+from numpy cimport ndarray
 
+from gllvm_py._kernels.arrays cimport Index, doubles, matrix, product, scratch, start_of, width_of, zeros
 from gllvm_py._kernels.codes cimport *
 from gllvm_py._kernels.vecmath cimport Pair, log_gamma, log_rising, mills, pair, total, vexp, vlog, vlog1p
+
+cnp.import_array()
 
 include "densities.pxi"
 include "bounds.pxi"
@@ -240,76 +245,4 @@ cdef void weigh(Run* run, Terms* terms, const double* weights) noexcept nogil:
                 terms.d_parameter[k][i] *= weights[i]
 
 
-def expect(
-    const double[:, :] y,
-    const double[:, :] trials,
-    const double[:, ::1] mean,
-    const double[:, ::1] variance,
-    const int[:, :, ::1] pieces,
-    const double[:, ::1] parameters,
-    const int[::1] node_counts,
-    const double[:, :, ::1] rules,
-    const double[::1] weights=None,
-    double[:, ::1] cell_values=None,
-):
-    """Sum the expected log-densities of a tile of species by sites.
-
-    `y` is contiguous along sites, and `trials` is so or constant. `rules[k]` holds the k-point Gauss-Hermite
-    nodes and weights. `weights` are by site.
-    Returns the sum and its slopes in the cells' means, the cells' variances and the species' parameters.
-    """
-    cdef Py_ssize_t species = y.shape[0], sites = y.shape[1], j, start, block
-    slopes = np.zeros((2, species, sites))
-    parameter_slopes = np.zeros((species, parameters.shape[1]))
-    cdef double[:, :, ::1] d_cell = slopes
-    cdef double[:, ::1] d_parameters = parameter_slopes
-    cdef Run* run = <Run*>calloc(1, sizeof(Run))
-    if run == NULL:
-        raise MemoryError
-    cdef int chosen[RUN]
-    cdef int part, length, count, i
-    cdef bint whole, per_cell = cell_values is not None, weighted = weights is not None
-    cdef const Piece* piece
-    cdef Terms* terms
-    cdef Nodes nodes
-    cdef double value = 0
-    with nogil:
-        for j in range(species):
-            nodes.count = node_counts[j]
-            nodes.points, nodes.weights = &rules[nodes.count, 0, 0], &rules[nodes.count, 1, 0]
-            for block in range((sites + RUN - 1) // RUN):
-                start = block * RUN
-                length = min(RUN, sites - start)
-                for part in range(pieces.shape[1]):
-                    piece = <const Piece*>&pieces[j, part, 0]
-                    if piece.cells == NO_CELLS:
-                        break
-                    if piece.cells == ALL_CELLS and total(&y[j, start], length) >= -1e308:
-                        count = length
-                    else:
-                        count = select(piece.cells, &y[j, start], length, chosen)
-                    if count == 0:
-                        continue
-                    whole = count == length
-                    run.n = (count + 3) // 4 * 4
-                    gather(run.y, &y[j, start], chosen, count, whole)
-                    if trials.strides[1] == sizeof(double):
-                        gather(run.trials, &trials[j, start], chosen, count, whole)
-                    else:
-                        for i in range(run.n):
-                            run.trials[i] = trials[j, start]
-                    gather(run.mean, &mean[j, start], chosen, count, whole)
-                    gather(run.variance, &variance[j, start], chosen, count, whole)
-                    prepare(run, piece, &parameters[j, 0])
-                    terms = expectation(run, piece.rule, nodes)
-                    if weighted:
-                        gather(run.eta, &weights[start], chosen, count, whole)
-                        weigh(run, terms, run.eta)
-                    value += total(terms.value, count)
-                    scatter(&d_cell[0, j, start], terms.d_mean, chosen, count, whole)
-                    scatter(&d_cell[1, j, start], terms.d_variance, chosen, count, whole)
-                    add_parameter_slopes(run, piece, terms, count, &d_parameters[j, 0])
-                    if per_cell:
-                        scatter(&cell_values[j, start], terms.value, chosen, count, whole)
-    free(run)
-    return value, slopes[0], slopes[1], parameter_slopes
+include "tiles.pxi"

@@ -32,3 +32,13 @@ cpdef enum Cells:
     POSITIVES
     INTERIOR
     ENDS
+
+cpdef enum Mapping:
+    UNUSED
+    IDENTITY
+    EXPONENTIAL
+    STEP_UP
+    SQUARED_SINH
+    SINE
+    ABOVE_LIMIT
+    BELOW_LIMIT

@@ -26,7 +26,9 @@ def negative_binomial_normaliser(const double[::1] y, const double[:, ::1] param
     return result
 
 
-cdef void tweedie_series(double y, double phi, double power, double* value, double* d_phi, double* d_power) noexcept nogil:
+cdef void tweedie_series(
+    double y, double phi, double power, double* value, double* d_phi, double* d_power
+) noexcept nogil:
     """Sum over the number of gamma summands, outwards from the largest term.
 
     The terms form a bell. Where it is wide, every `stride`-th gives the same sum to rounding.

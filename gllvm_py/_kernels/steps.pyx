@@ -92,7 +92,9 @@ cdef class GaugeStep:
                     step[self.loading_index[i, a]] -= self.loadings[i, k] * self.stretch[k, a]
 
 
-def solve_blocks(const double[:, :, ::1] roots, const Py_ssize_t[:, ::1] index, const double[::1] right, double[::1] out):
+def solve_blocks(
+    const double[:, :, ::1] roots, const Py_ssize_t[:, ::1] index, const double[::1] right, double[::1] out
+):
     """For each row, put R'R times its entries of `right` in the same entries of `out`, which start at zero."""
     cdef Py_ssize_t i, a, b
     cdef double whitened

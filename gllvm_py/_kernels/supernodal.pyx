@@ -70,7 +70,8 @@ cdef class Panels:
                 if height:
                     dtrsm("R", "L", "T", "N", &height, &width, &ONE, panel, &tall, panel + width, &tall)
                     dsyrk("L", "N", &height, &width, &ONE, panel + width, &tall, &ZERO, &square[0], &height)
-                    self.exchange(&self.rows[self.row_start[s] + width], height, &square[0], &values[0], True, &places[0])
+                    self.exchange(&self.rows[self.row_start[s] + width], height, &square[0], &values[0], True,
+                                  &places[0])
         return np.nan if failed else log_determinant
 
     def invert(self, double[::1] values):

@@ -80,7 +80,8 @@ cdef inline Pair stirling_rest(double x) noexcept nogil:
     """What lgamma(x) has beyond (x - 1/2) log x - x + log(2 pi) / 2, for x >= 8."""
     cdef double r = 1.0 / x, z = r * r
     return pair(
-        r * (1.0 / 12 + z * (-1.0 / 360 + z * (1.0 / 1260 + z * (-1.0 / 1680 + z * (1.0 / 1188 - z * (691.0 / 360360)))))),
+        r * (1.0 / 12 + z * (-1.0 / 360 + z * (1.0 / 1260 + z * (-1.0 / 1680 + z * (
+            1.0 / 1188 - z * (691.0 / 360360)))))),
         z * (-1.0 / 12 + z * (1.0 / 120 + z * (-1.0 / 252 + z * (1.0 / 240 + z * (-1.0 / 132 + z * (691.0 / 32760)))))),
     )
 

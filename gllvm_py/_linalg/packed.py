@@ -29,12 +29,8 @@ def pack(matrices: np.ndarray) -> np.ndarray:
     return matrices[..., rows, columns]
 
 
-def unpack(packed: np.ndarray, order: int) -> np.ndarray:
-    return packed[..., places(order)]
-
-
 def pack_roots(covariances: np.ndarray) -> np.ndarray:
-    """The Cholesky parameters from which the kernel `gaussian_moments` rebuilds these covariances."""
+    """The Cholesky parameters from which the kernel `root_covariances` rebuilds these covariances."""
     axes = np.arange(covariances.shape[-1])
     # The ridge is for covariances that rounding has left singular.
     roots = np.linalg.cholesky(

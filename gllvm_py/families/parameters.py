@@ -6,59 +6,60 @@ from typing import Literal
 
 import numpy as np
 
-FLOOR = 1e-10  # stands in for zero, where a formula divides by the parameter
+from gllvm_py._kernels.codes import Mapping
+from gllvm_py._kernels.rows import POWER_REACH, natural_values
+
 NEGLIGIBLE = 1e-6  # a parameter this small has ended on its boundary
-POWER_REACH = 0.49
 
 ValueAndSlope = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
 class Transform:
-    """`natural` maps raw values to the parameter and its slope; `raw` is its inverse.
+    """The kernel's `mapping` takes raw values to the parameter, and `raw` is its inverse.
 
-    A cumulative parameter is the one before it plus `natural`. `on_boundary` takes natural values.
+    `on_boundary` takes natural values.
     """
 
-    natural: Callable[[np.ndarray], ValueAndSlope]
+    mapping: int
     raw: Callable[[np.ndarray], np.ndarray]
     on_boundary: Callable[[np.ndarray], np.ndarray] = lambda value: np.zeros(value.shape, bool)
-    cumulative: bool = False
+    limit: np.ndarray | float = 0.0
+
+    @property
+    def cumulative(self) -> bool:
+        return self.mapping == Mapping.STEP_UP
+
+    def natural(self, raw: np.ndarray) -> ValueAndSlope:
+        """Of a table of raw values, with the slope of each."""
+        mappings, limits = np.full(raw.shape, self.mapping, np.intc), np.full(raw.shape, self.limit)
+        return natural_values(mappings, limits, np.ascontiguousarray(raw))
 
 
-def _exponential(raw: np.ndarray) -> ValueAndSlope:
-    value = np.exp(raw)
-    return value, value
-
-
-def _squared_sinh(raw: np.ndarray) -> ValueAndSlope:
-    sinh = np.sinh(raw)
-    return sinh * sinh + FLOOR, np.sinh(raw + raw)
-
-
-UNBOUNDED = Transform(lambda raw: (raw, np.ones_like(raw)), np.asarray)
-POSITIVE = Transform(_exponential, np.log)
-INCREASING = Transform(_exponential, np.log, cumulative=True)
-# Like exp for large values, but zero is an ordinary point at which Newton's method converges.
-NON_NEGATIVE = Transform(_squared_sinh, lambda value: np.arcsinh(np.sqrt(value)), lambda value: value < NEGLIGIBLE)
+UNBOUNDED = Transform(Mapping.IDENTITY, np.asarray)
+POSITIVE = Transform(Mapping.EXPONENTIAL, np.log)
+INCREASING = Transform(Mapping.STEP_UP, np.log)  # the parameter before it, plus exp
+# sinh^2 is like exp for large values, but zero is an ordinary point at which Newton's method converges.
+NON_NEGATIVE = Transform(
+    Mapping.SQUARED_SINH, lambda value: np.arcsinh(np.sqrt(value)), lambda value: value < NEGLIGIBLE
+)
 TWEEDIE_POWER = Transform(
-    lambda raw: (1.5 + POWER_REACH * np.sin(raw), POWER_REACH * np.cos(raw)),
+    Mapping.SINE,
     lambda power: np.arcsin(np.clip((power - 1.5) / POWER_REACH, -1, 1)),
     lambda power: np.abs(power - 1.5) > POWER_REACH - NEGLIGIBLE,
 )
 
 
 def up_to(limit: np.ndarray, sign: int) -> Transform:
-    """For a scale that has a floor (`sign` 1) or a ceiling (-1), past which the likelihood can grow without end."""
+    """For a scale that has a floor (`sign` 1) or a ceiling (-1), past which the likelihood can grow without end.
 
-    def natural(raw: np.ndarray) -> ValueAndSlope:
-        value = limit * np.cosh(raw) ** (2.0 * sign)
-        return value, 2 * sign * value * np.tanh(raw)
-
+    It is the limit times cosh^2, or over it.
+    """
     return Transform(
-        natural,
+        Mapping.ABOVE_LIMIT if sign > 0 else Mapping.BELOW_LIMIT,
         lambda value: np.arccosh(np.sqrt(np.maximum((value / limit) ** sign, 1.1))),
         lambda value: np.abs(np.log(value / limit)) < 1e-3,
+        limit,
     )
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from gllvm_py._fit.likelihood import expect
+from gllvm_py._fit.likelihood import CellTable
 from gllvm_py._fit.quadrature import rule_table
 from gllvm_py._linalg.slicing import take_columns
 from gllvm_py.families import Community
@@ -27,9 +27,9 @@ class CellDensity:
 
     def _run(self, eta: np.ndarray, method: str, columns: np.ndarray | slice = slice(None)) -> tuple[np.ndarray, ...]:
         mean = np.ascontiguousarray(eta.T)
-        values, nodes = np.zeros(mean.shape), np.zeros(len(mean), np.intc)
-        own = self.y[columns], self.trials[columns], mean, np.zeros(mean.shape), self._pieces[method][columns]
-        _, d_mean, d_variance, _ = expect(*own, self.theta[columns], nodes, rule_table(), None, values)
+        theta, pieces = self.theta[columns], self._pieces[method][columns]
+        cells = CellTable(self.y[columns], self.trials[columns], pieces, rule_table(), theta.shape[1])
+        values, d_mean, d_variance, _ = cells.each(mean, np.zeros(mean.shape), theta, np.zeros(len(mean), np.intc))
         return values.T, d_mean.T, 2 * d_variance.T
 
     def varying(self, eta: np.ndarray, columns: np.ndarray | slice = slice(None)) -> np.ndarray:

@@ -122,7 +122,7 @@ class Fitted:
         with serial_blas():
             deviations = covariance.draw((count + 1) // 2, np.random.default_rng(seed)).T
         deviations[:, self.problem.own_index] = self.separation.without_runaway(deviations[:, self.problem.own_index])
-        return self.x + np.concatenate([deviations, -deviations])[:count]
+        return np.add(self.x, np.concatenate([deviations, -deviations])[:count], order="C")
 
     def _over_terms(self, of_term: Callable[[Term], list], of_axes: Callable[[ReportedAxes], list]) -> list:
         """The ordination speaks through the axes that users see."""

@@ -54,7 +54,7 @@ class FamilyParameters(Term):
             for place, parameter in enumerate(member.family.parameters(y[:, member.columns], working.spread[columns])):
                 self.placed.append(_place(parameter, place, columns, labels))
                 parts.append((place, member.columns, self.placed[-1].parameter.transform))
-        self.natural = NaturalParameters(max((part[0] + 1 for part in parts), default=0), parts)
+        self.natural = NaturalParameters(community.column_count, parts)
 
     def register(self, assembly: Assembly) -> None:
         count, self.df = assembly.species.rows, sum(family.unfitted_df for family in self.community.families)

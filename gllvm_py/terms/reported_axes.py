@@ -9,7 +9,8 @@ from scipy.linalg import orthogonal_procrustes
 
 from gllvm_py._fit.layout import NO_INDEX, SmallMap, constant_map
 from gllvm_py._fit.recentre import independent_axes
-from gllvm_py.families.parameters import FLOOR, NEGLIGIBLE, NON_NEGATIVE
+from gllvm_py._kernels.rows import FLOOR
+from gllvm_py.families.parameters import NEGLIGIBLE, NON_NEGATIVE
 from gllvm_py.terms.base import Estimates, Share, shares_by_term
 from gllvm_py.terms.factors import component_slopes
 from gllvm_py.terms.ordination import Ordination

@@ -46,10 +46,11 @@ class Species:
 
     def cells(self, kernel, method, variance=0.0, nodes=0):
         density = CellDensity(self.community, self.community.encode(self.y), self.trials, self.theta)
-        mean, values = self.eta.T.copy(), np.zeros(self.eta.T.shape)
+        mean = self.eta.T.copy()
         moments, counts = (mean, np.full(mean.shape, variance)), np.full(len(mean), nodes, np.intc)
         pieces = self.community.pieces(method)
-        kernel.expect(density.y, density.trials, *moments, pieces, self.theta, counts, rule_table(), None, values)
+        table = kernel.CellTable(density.y, density.trials, pieces, rule_table(), self.theta.shape[1])
+        values = table.each(*moments, self.theta, counts)[0]
         return species_sums(self.community, values.T + density.constant())
 
     def apply(self, name, eta, **others):
