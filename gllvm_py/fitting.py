@@ -50,7 +50,10 @@ def _estimate(model: Model, previous: Fitted | None) -> Solution:
             bar.advance(f"start {start}, best {best:.2f}")
 
         solution = Search(twin.model.problem, twin.model.settings, report).run(given, is_optimum)
-    return solution if twin.model is model else replace(solution, x=solution.x[twin.places], curvature=None)
+    x, ordination = solution.x[twin.places], model.terms.ordination
+    if ordination is not None and ordination.has_spare_scale:
+        return replace(solution, x=ordination.without_spare_scale(x), curvature=None)
+    return solution if twin.model is model else replace(solution, x=x, curvature=None)
 
 
 def _warm_start(

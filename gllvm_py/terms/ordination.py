@@ -10,7 +10,7 @@ from gllvm_py._linalg.packed import packed_size
 from gllvm_py.covariance import Independent
 from gllvm_py.families.parameters import NON_NEGATIVE
 from gllvm_py.formula import Design
-from gllvm_py.terms.base import Assembly, NewSites, Scaling, SlotPredictor, Term
+from gllvm_py.terms.base import ZERO_SD, Assembly, NewSites, Scaling, SlotPredictor, Term
 from gllvm_py.terms.factors import CholeskyFactor
 from gllvm_py.terms.groups import Levels
 from gllvm_py.terms.new_levels import locate
@@ -224,6 +224,25 @@ class Ordination(Term):
     def has_spare_scale(self) -> bool:
         """Loadings can carry the common scale of the covariates' own variances."""
         return self.environment is not None and self.environment.random == "P"
+
+    def without_spare_scale(self, x: np.ndarray) -> np.ndarray:
+        """The same model with the covariates' variances summing to one, the loadings taking up the rest.
+
+        Each axis then has unit prior variance at any angle, so that standard errors do not depend on where along that
+        scale the optimiser stopped.
+        """
+        size, axes, x = np.linalg.norm(x[self.factor.index]), self.axes, x.copy()
+        if size < ZERO_SD:
+            return x
+        explained, stretch = size * np.cos(x[self.angles]), np.ones(self.shape.axes)
+        stretch[self.shape.explained_axes] = size
+        stretch[: len(self.angles)] = np.hypot(np.sin(x[self.angles]), explained)
+        x[self.angles] = np.arctan2(np.sin(x[self.angles]), explained)
+        x[self.factor.index] /= size
+        x[axes.loadings] *= stretch
+        if axes.curvatures is not None:
+            x[axes.curvatures] = np.arcsinh(np.sinh(x[axes.curvatures]) * stretch)
+        return x
 
     def predictor(self, new: NewSites) -> SlotPredictor:
         d, covariates, residual_axes = self.shape.axes, None, self.shape.residual_axes

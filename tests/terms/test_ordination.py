@@ -8,6 +8,7 @@ import zoo
 from scipy import linalg
 
 from gllvm_py import gllvm
+from gllvm_py._fit.search import make_objective
 
 SITES, SPECIES, COVARIATES = 8, 9, 3
 W = np.random.default_rng(1).normal(size=(60, SPECIES)) / 3  # contrasts of species, for their skewness
@@ -154,3 +155,17 @@ def test_a_concurrent_axis_without_residual_is_constrained():
     assert concurrent.on_boundary.to_dict() == {("sigma_lv", "", "CLV1"): 0}
     assert "in effect a constrained axis" in " ".join(concurrent.summary().notes)
     np.testing.assert_allclose(concurrent.bse["LvXcoef"], constrained.bse["LvXcoef"], rtol=0.02)
+
+
+@pytest.mark.parametrize("quadratic", [False, "LV"])
+def test_errors_under_covariates_own_variances_do_not_depend_on_the_start(quadratic):
+    y, X, *_ = zoo.community(sites=120, species=12)
+    axes = {"num_lv_c": 1, "num_RR": 1, "quadratic": quadratic}
+    fit = gllvm(y, X, lv_formula="~ a + b + c", randomB="P", family="poisson", n_init=1, **axes)
+    inner, x = fit._fitted, fit._fitted.x.copy()
+    objective = make_objective(inner.problem, "QVA", inner.model.settings.penalty, 1)
+    assert objective(x).value == pytest.approx(fit.llf, abs=1e-4)
+    x[inner.model.terms.ordination.factor.index] *= 3
+    again = fit.update(start_fit=type(fit)(inner.with_solution(x=x)))
+    assert again.llf == pytest.approx(fit.llf, abs=1e-3)
+    np.testing.assert_allclose(again.bse["sigma_lv"], fit.bse["sigma_lv"], rtol=0.01)
