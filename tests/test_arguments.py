@@ -203,6 +203,7 @@ def test_withholding_warnings_leaves_other_threads_alone():
         ("~ a * b + b", "~ . - b", "~ a + a:b"),
         ("~ a + b", "~ .:c", "~ (a + b):c"),
         ("~ a", "~ . - a", "~ 1"),
+        ("~ a * b - b", "~ b + .", "~ b * a"),
         ("~ a + (0 + b|1)", "~ . - (0 + b|1) + c", "~ a + c"),
         (None, "~ . - c", "~ a + b"),
     ],

@@ -1,6 +1,6 @@
 """Long tables, with one row for each site and species."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,11 +22,12 @@ def wide_tables(
     roles: dict[str, Any],
     blanks: str | None,
     variables: Callable[[list[str]], Sequence[str]],
+    others: Iterable[Any] = (),
 ) -> tuple[Any, Any, pd.DataFrame | None]:
     """The responses, site variables and traits, from `y` and `X` or else from the long table `data`.
 
     `roles` names its site, species and response columns. Of its others, those are taken that `variables` lists, given
-    the columns that "." stands for.
+    the columns that "." stands for, unless `X` or one of the `others` has them.
     """
     if (y is None) == (data is None):
         raise InputError(
@@ -37,11 +38,11 @@ def wide_tables(
             raise InputError("site, species and response name columns of a long table, which goes in as data=.")
         return y, X, None
     y, by_site, by_species = from_long(data, **roles, blanks=blanks)
-    named = [
-        name
-        for name in variables(by_site.columns.tolist() if X is None else [])
-        if name not in getattr(X, "columns", ())
-    ]
+    named = variables([])
+    if X is None and len(variables(by_site.columns.tolist())) > len(named):  # "." may come with "- name"
+        named = [*named, *by_site.columns]
+    tables = [as_table(table, argument="A table beside data") for table in (X, *others) if table is not None]
+    named = [name for name in named if not any(name in table for table in tables)]
     of_sites, of_species = ([name for name in table if name in named] for table in (by_site, by_species))
     if unplaced := [name for name in named if name not in (*of_sites, *of_species, *roles.values())]:
         _refuse_varying(as_table(data, argument="data"), unplaced, label_key(roles["site"]))
@@ -93,7 +94,7 @@ def from_long(
         columns that are constant within each site, or else within each species.
     """
     check_blanks(blanks)
-    table = as_table(data, argument="data")
+    table = as_table(data, argument="data").dropna(how="all")
     site, species, response = _roles(table, site=site, species=species, response=response)
     (rows, sites), (columns, names) = _codes(table, site), _codes(table, species)
     _refuse_split_labels(table, site, sites, rows, columns)
@@ -131,7 +132,8 @@ def _roles(table: pd.DataFrame, **roles: Any) -> list[str]:
         if name is None:
             raise InputError(f"With data=, name its {role} column: {role}='...'.")
         if label_key(name) not in table.columns:
-            raise InputError(f"{role}={name!r} is not a column of data.{suggest(name, table.columns)}")
+            hint = suggest(name, table.columns) or f" Its columns are {listing(table.columns)}."
+            raise InputError(f"{role}={name!r} is not a column of data.{hint}")
     names = [label_key(name) for name in roles.values()]
     if len(set(names)) < len(names):
         raise InputError("site, species and response must be three different columns of data.")

@@ -103,7 +103,11 @@ def updated_formula(text: str, old: Callable[[], str], *, argument: str) -> str:
     for member in _members(tree):
         match member:
             case Call("."):
-                members += _members(before)
+                # In brackets, what the old formula subtracts is not also taken from the terms before it.
+                bars = [each for each in _members(before) if _bar_terms(each)]
+                fixed = tuple(each for each in _members(before) if each not in bars)
+                subtracts = members and any(isinstance(each, Call) and each.function == "-" for each in fixed)
+                members += [Call("(", (Call("+", fixed),)), *bars] if subtracts else _members(before)
             case Call("-", (dropped,)) if dropped in members:
                 members = [each for each in members if each != dropped]
                 # What is left may still hold the term, as a*b holds b.

@@ -36,9 +36,9 @@ class CellDensity:
         """The part that depends on the predictor, for the given columns; zero in skipped cells."""
         return self._run(eta, "exact", columns)[0]
 
-    def with_derivatives(self, eta: np.ndarray) -> tuple[np.ndarray, ...]:
+    def with_derivatives(self, eta: np.ndarray, columns: np.ndarray | slice = slice(None)) -> tuple[np.ndarray, ...]:
         """`varying`, and its first and second derivatives."""
-        return self._run(eta, "EVA")
+        return self._run(eta, "EVA", columns)
 
     def constant(self) -> np.ndarray:
         """The rest of the log-density."""

@@ -132,7 +132,9 @@ class Fitted:
         return found
 
     def shares(self) -> list[Share]:
-        return self._over_terms(lambda term: term.shares(self.x), ReportedAxes.shares)
+        x, separation = self.x, self.separation
+        x = separation.reined_in(self.model, x, self.predictor(x)) if len(separation.columns) else x
+        return self._over_terms(lambda term: term.shares(x), ReportedAxes.shares)
 
     @cached_property
     def estimates(self) -> list[Estimates]:

@@ -27,11 +27,6 @@ def partition_variance(fitted: Fitted, group: Any, groupnames: Sequence[str] | N
             covariance *= (sites[:, :, None] == sites[:, None, :]).all(axis=0)
         variances[name] = np.einsum("ja,ab,jb->j", species, covariance, species, optimize=True)
     table = pd.DataFrame(variances, fitted.model.labels)
-    # An infinite slope has an arbitrary variance, which depends on where the optimiser stopped.
-    separation = fitted.separation
-    table.iloc[separation.columns[(separation.limits[:, int(fitted.problem.own_intercept) :] != 0).any(axis=1)]] = (
-        np.nan
-    )
     if groupnames is not None:
         if isinstance(groupnames, str) or len(groupnames) != table.shape[1]:
             raise InputError(f"groupnames needs one name for each of the groups {table.columns.tolist()}.")

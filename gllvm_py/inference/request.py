@@ -49,7 +49,7 @@ class CheckedRequest:
         if request.X is not None:
             # X.iloc[0] is a Series that runs over the variables.
             one_site = (
-                isinstance(request.X, pd.Series) and request.X.index.isin(self.model.tables.design_table.columns).all()
+                isinstance(request.X, pd.Series) and request.X.index.isin(self.model.tables.design_table.columns).any()
             )
             self.table = data.as_table(request.X.to_frame().T.infer_objects() if one_site else request.X, argument="X")
         self.sites = self.model.tables.responses.sites if self.table is None else self.table.index

@@ -12,6 +12,7 @@ from gllvm_py.specification import Model
 
 WEAK = 1e-3  # information about a unit change of the predictor
 NO_LOSS = 0.01
+WEAK_PRIOR_SD = 2.5  # of a standardised slope
 DRIFTED = 0.5  # in the predictor
 UNINVOLVED = 3e-3
 
@@ -34,6 +35,28 @@ class Separation:
         if len(self.columns):
             deviations[:, self.columns] -= np.einsum("jab,djb->dja", self.projectors, deviations[:, self.columns])
         return deviations
+
+    def reined_in(self, model: Model, x: np.ndarray, predictor: np.ndarray) -> np.ndarray:
+        """x with the coefficients that run off at their best under a weak prior, and all else as it is.
+
+        How far they have run in x itself depends only on where the optimiser stopped.
+        """
+        problem, x = model.problem, x.copy()
+        design, index, projectors = problem.own_design, problem.own_index[self.columns], self.projectors
+        density = CellDensity(problem.community, problem.y.T, problem.trials.T, model.family_parameters.values(x))
+        rest = predictor[:, self.columns] - design @ x[index].T
+        is_slope = np.arange(design.shape[1]) >= problem.own_intercept
+        own, prior = x[index] - np.einsum("jab,jb->ja", projectors, x[index]), np.diag(is_slope / WEAK_PRIOR_SD**2)
+        for _ in range(50):
+            _, first, second = density.with_derivatives(rest + design @ own.T, self.columns)
+            information = np.einsum("ij,ia,ib->jab", np.maximum(-second, 0), design, design, optimize=True) + prior
+            inverse = np.linalg.pinv(projectors.mT @ information @ projectors, 1e-10, hermitian=True)
+            step = (projectors @ inverse @ projectors.mT @ (first.T @ design - own @ prior)[:, :, None])[:, :, 0]
+            own += step / np.maximum(np.abs(design @ step.T).max(axis=0) / 2, 1)[:, None]
+            if np.abs(step * is_slope).max() < 1e-4:
+                break
+        x[index] = own
+        return x
 
     def describe(self, model: Model) -> str:
         """Empty if no species is separated."""

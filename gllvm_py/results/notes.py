@@ -74,8 +74,8 @@ def _ceiling_note(fitted: Fitted) -> str:
     if not len(held := fitted.model.labels[peaks > ceilings]):
         return ""
     return (
-        f"Only the penalty bounds the means of {listing(held)}: extra zeros can hide any abundance where these "
-        "species were absent. Their slopes and loadings rest on that penalty."
+        f"The penalty holds down the means of {listing(held)} at sites where they were absent, and where extra zeros "
+        "could hide any abundance. The data say little of those means."
     )
 
 

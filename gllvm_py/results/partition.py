@@ -18,7 +18,7 @@ class VariancePartition:
     Attributes
     ----------
     variances : DataFrame
-        Species by groups of terms, on the scale of the linear predictor. NaN for a species with an infinite slope.
+        Species by groups of terms, on the scale of the linear predictor.
     """
 
     variances: pd.DataFrame
@@ -35,9 +35,7 @@ class VariancePartition:
 
     def plot(self, ax: "Axes | None" = None) -> "Axes":
         """Draw `proportions` as one stacked bar for each species, and return the axes."""
-        return partition_plot(self.proportions.dropna(), ax=ax)
+        return partition_plot(self.proportions, ax=ax)
 
     def __repr__(self) -> str:
-        lost = self.variances.isna().any(axis=1).sum()
-        title = "Mean share of explained variance" + f", without {lost} species with infinite slopes" * bool(lost)
-        return title + "\n" + self.mean.to_string(float_format="{:.1%}".format)
+        return "Mean share of explained variance\n" + self.mean.to_string(float_format="{:.1%}".format)

@@ -123,7 +123,9 @@ class PredictionResults(ParameterResults):
         """
         critical_value(alpha)
         whole_number("draws", draws, 20)
-        refuse_keywords("get_prediction", options, [each.name for each in fields(Request)], NEW_DATA)
+        refuse_keywords(
+            "get_prediction", options, [*(each.name for each in fields(Request)), "alpha", "draws", "seed"], NEW_DATA
+        )
         if options.get("type") == "class":
             raise InputError("A class has no interval. Use type='probabilities'.")
         fitted, prediction = self._fitted, Prediction(self._fitted, Request(X, **options))
@@ -192,6 +194,9 @@ class PredictionResults(ParameterResults):
         self, group: Any = None, groupnames: Sequence[str] | None = None, *, adj_cov: bool = True
     ) -> VariancePartition:
         """Share out the variance of each species' fitted linear predictor.
+
+        Slopes that are infinite by separation count at their values under a normal prior, with an SD of 2.5 for a
+        standardised covariate.
 
         Parameters
         ----------

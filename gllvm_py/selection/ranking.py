@@ -59,9 +59,10 @@ class Selection:
         return report
 
     def _cautions(self) -> list[str]:
-        best, row, found = self.best, self.table.iloc[0], []
+        best, found = self.best, []
         for name in filter(self.table.columns.__contains__, RANKS):
-            if row[name] == self.table[name].max() > self.table[name].min():
+            ranks = pd.to_numeric(self.table[name], errors="coerce")  # None stands for the default
+            if ranks.iloc[0] == ranks.max() > ranks.min():
                 found.append(f"The best model has the largest {name} of the grid, so a larger one may be better.")
         if best._fitted.solution.agreeing == 1 and len(best.starts) > 1:
             found.append("Only one start reached the best model's optimum: try a larger n_init.")

@@ -134,8 +134,8 @@ def _site_folds(model: Model, groups: Any, folds: int, rng: np.random.Generator)
         choose("groups", groups, table.columns.tolist())
         if any(groups in design.factors for design in model.terms.site_designs):
             raise InputError(
-                f"{groups!r} has fixed effects in the model, which a fit without one of its levels cannot predict. "
-                f"Leave it out of the model, or make it random, as in row_eff='~ (1|{groups})'."
+                f"{groups!r} is a factor in the model, and a fit without one of its levels cannot predict it. "
+                f"Leave it out of the model, or make it a grouping, as in row_eff='~ (1|{groups})'."
             )
         groups = table[groups]
     elif groups is not None:

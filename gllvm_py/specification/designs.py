@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from gllvm_py.exceptions import FormulaError, InputError
-from gllvm_py.formula import Design, parse_formula
+from gllvm_py.formula import Design
 from gllvm_py.formula.design import build_design
 from gllvm_py.specification.options import Options
 from gllvm_py.specification.tables import Tables
@@ -20,11 +20,10 @@ class DesignSource:
     def site_table(self, argument: str) -> pd.DataFrame:
         if self.tables.X is not None:
             return self.tables.X
-        if (
-            self.tables.studyDesign is None
-            and parse_formula(getattr(self.options, argument), argument=argument).variables
-        ):
-            raise InputError(f"{argument} uses site variables, but no table X was given.")
+        names = self.options.variables([argument])
+        if self.tables.studyDesign is None and names:
+            where = "no table X was given" if self.options.data is None else "data has no such column"
+            raise InputError(f"{argument} uses the site variable {names[0]!r}, but {where}.")
         return self.tables.design_table
 
     def design(self, text: str, table: pd.DataFrame, argument: str) -> Design:

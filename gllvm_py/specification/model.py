@@ -78,7 +78,9 @@ class Model:
             ]
         elif argument == "lv_formula" and terms.ordination and terms.ordination.environment:
             designs = list(terms.ordination.environment.designs)
-        return given or next((design.recipe.text for design in designs if design), "1")
+        return given or next(
+            (design.recipe.text for design in designs if design), "." if argument == "lv_formula" else "1"
+        )
 
     def arguments(self) -> dict:
         """Keywords of `gllvm` that give this model again."""

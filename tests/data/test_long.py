@@ -60,3 +60,21 @@ def test_networks_take_long_tables_and_drop_incomplete_sites():
         markov_network(data=long, **ROLES, formula="~ a", missing="drop"),
     ):
         np.testing.assert_allclose(other.params, wide.params, atol=1e-6)
+
+
+def test_other_tables_come_before_the_long_ones_columns():
+    traits, noisy = zoo.community()[2], LONG.assign(size=np.arange(len(LONG)))
+    assert fit(noisy, TR=traits, formula="~ a + a:size").llf == fit(LONG, TR=traits, formula="~ a + a:size").llf
+
+
+def test_a_dot_may_leave_a_column_out():
+    assert fit(LONG, formula="~ . - a").llf == fit(LONG, formula="~ b").llf
+
+
+def test_empty_rows_are_skipped():
+    assert fit(LONG.reindex(range(-1, len(LONG) + 2)), formula="~ a").llf == fit(LONG, formula="~ a").llf
+
+
+def test_a_column_that_data_lacks_is_named():
+    with pytest.raises(InputError, match="'depth', but data has no such column"):
+        fit(LONG, formula="~ depth")

@@ -47,7 +47,7 @@ def test_extra_zeros_cannot_hide_a_huge_mean(family, offset):
     y = pd.DataFrame({"a": np.arange(40) % 5, "b": np.arange(40) % 3, "rare": 6 * (X["x"] == 30)})
     fit = gllvm(y, X, family=family, num_lv=0, offset=offset)
     assert fit.converged and fit.fittedvalues["rare"].max() < 100 and fit.simulate(50).max().max() < 2000
-    assert any("Only the penalty bounds the means of 'rare'" in note for note in fit.summary().notes)
+    assert any("The penalty holds down the means of 'rare'" in note for note in fit.summary().notes)
     if family == "ZIP":
         mu, extra = np.exp(fit.predict(type="link")), fit.params["phi"].to_numpy()
         assert fit.llf == pytest.approx(np.log(extra * (y == 0) + (1 - extra) * stats.poisson.pmf(y, mu)).sum().sum())
@@ -60,9 +60,18 @@ def test_the_sign_of_a_separated_slope_is_given_only_where_the_data_fix_it():
         fit = gllvm(y, X, family="binomial", num_lv=0)
     # Sites that differ in cover alone fix its sign. Given cover, dose may go either way.
     assert fit.coef("Xcoef").loc["rare", "cover"] == -np.inf and np.isnan(fit.coef("Xcoef").loc["rare", "dose"])
-    partition = fit.varPartitioning()
-    assert partition.variances.loc["rare"].isna().all() and "without 1 species" in repr(partition)
-    np.testing.assert_allclose(partition.mean, partition.proportions.loc[["a", "b"]].mean())
+
+
+@pytest.mark.filterwarnings("ignore:Separation")
+@pytest.mark.parametrize("family", ["poisson", "binomial"])
+def test_the_partition_does_not_depend_on_how_far_slopes_have_run(family):
+    mite = datasets.load_mite()
+    fit = gllvm(mite.Y > 0, mite.X, formula="~ Substrate + WatrCont", family=family, num_lv=0)
+    shares, further, steadied = (
+        each.varPartitioning() for each in (fit, fit.update(tol=1e-10), fit.update(penalty={"slopes": 2.5}))
+    )
+    np.testing.assert_allclose(shares.proportions, further.proportions, atol=1e-3)
+    np.testing.assert_allclose(shares.mean, steadied.mean, atol=0.02)
 
 
 def test_richness_intervals_surround_their_estimates():

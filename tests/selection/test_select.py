@@ -86,3 +86,4 @@ def test_a_grid_of_constrained_axes_starts_from_none():
     choice = select(Y, X, lv_formula="~ a + b", family="poisson", num_RR=range(3), n_init=1, n_jobs=1)
     assert [fit.df for fit in choice.fits] == [8, 17, 24]
     assert "largest num_RR" in str(choice)
+    assert "largest" not in str(select(Y, family="poisson", num_lv=[None, 1], n_init=1, n_jobs=1))
