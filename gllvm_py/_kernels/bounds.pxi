@@ -117,3 +117,20 @@ cdef void closed_form(Run* run) noexcept nogil:
         logit_bound(run)
     else:
         log_density(run)
+
+
+def log_share_kept(const double[::1] rooms, const double[::1] sds):
+    """For a normal predictor, the log of the share of E exp that is left when it is cut off.
+
+    The cut lies `rooms` SDs above the mean that the predictor has when weighted by its exp.
+    """
+    result = np.empty(rooms.shape[0])
+    cdef double[::1] out = result
+    cdef double below, above
+    cdef Py_ssize_t i
+    with nogil:
+        for i in range(rooms.shape[0]):
+            below = log_normal_cdf(rooms[i]).value
+            above = sds[i] * (rooms[i] + 0.5 * sds[i]) + log_normal_cdf(-rooms[i] - sds[i]).value
+            out[i] = above - log_logistic(above - below).value
+    return result

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import special
 
 from gllvm_py._fit.quadrature import gauss_hermite, product_rule
+from gllvm_py._kernels import best_build
 
 # By the number of unknowns: Gauss-Hermite nodes on each, for a rule fitted to a posterior.
 ADAPTED_NODES = {0: 1, 1: 21, 2: 11, 3: 7}
@@ -103,13 +104,10 @@ class Latent:
             whole = centre + (slopes * shift + np.log(spread)).sum(axis=2) / 2
             mean = centre + (slopes * shift + bends * (shift**2 + spread)).sum(axis=2)
             variance = (shift**2 * spread + 2 * (bends * spread) ** 2).sum(axis=2)
-        sd = np.sqrt(variance)
-        near = ceiling - mean < special.ndtri(1 / (1 + beyond)) * sd
-        sd = sd[near]
-        room = (ceiling[near] - mean[near]) / sd
-        kept = np.logaddexp(special.log_ndtr(room), room * sd + sd**2 / 2 + special.log_ndtr(-room - sd))
-        whole[near] += np.minimum(kept + np.log1p(beyond), 0)
-        return whole
+        sd = np.sqrt(variance) + 1e-9
+        room = np.clip((ceiling - mean) / sd, -1e4, 30)
+        kept = best_build("cells").log_share_kept(room.ravel(), sd.ravel()).reshape(sd.shape)
+        return whole + np.minimum(kept + np.log1p(beyond), 0)
 
     def prior_layers(self) -> Layers:
         for node, weight in zip(*standard_rule(len(self.unknown), False), strict=True):
