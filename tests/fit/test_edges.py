@@ -2,6 +2,7 @@
 
 import _thread
 import copy
+import signal
 import threading
 
 import numpy as np
@@ -83,7 +84,10 @@ def test_a_fit_that_is_cut_short_says_so():
     assert "FAILED" in str(fit.summary()) and "FAILED" in repr(fit)
 
 
-def test_ctrl_c_stops_a_fit(monkeypatch):
+def test_ctrl_c_stops_a_fit(monkeypatch, request):
+    # A job in the background starts with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
     rounds, advance = [], Progress.advance
 
     def interrupt(bar, note=None):
