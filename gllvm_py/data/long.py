@@ -1,6 +1,6 @@
 """Long tables, with one row for each site and species."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -22,7 +22,7 @@ def wide_tables(
     roles: dict[str, Any],
     blanks: str | None,
     variables: Callable[[list[str]], Sequence[str]],
-    others: Iterable[Any] = (),
+    **others: Any,
 ) -> tuple[Any, Any, pd.DataFrame | None]:
     """The responses, site variables and traits, from `y` and `X` or else from the long table `data`.
 
@@ -41,7 +41,7 @@ def wide_tables(
     named = variables([])
     if X is None and len(variables(by_site.columns.tolist())) > len(named):  # "." may come with "- name"
         named = [*named, *by_site.columns]
-    tables = [as_table(table, argument="A table beside data") for table in (X, *others) if table is not None]
+    tables = [as_table(table, argument=name) for name, table in ({"X": X} | others).items() if table is not None]
     named = [name for name in named if not any(name in table for table in tables)]
     of_sites, of_species = ([name for name in table if name in named] for table in (by_site, by_species))
     if unplaced := [name for name in named if name not in (*of_sites, *of_species, *roles.values())]:

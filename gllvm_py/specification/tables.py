@@ -142,8 +142,8 @@ def _read_traits(given: Any, everything: data.Responses, kept: data.Responses) -
 
 def _spread_long_table(options: Options) -> Options:
     roles = {name: getattr(options, name) for name in ("site", "species", "response")}
-    variables, others = partial(options.variables, FORMULAS), (options.TR, options.studyDesign)
-    y, X, TR = data.wide_tables(options.y, options.X, options.data, roles, options.blanks, variables, others)
+    variables, others = partial(options.variables, FORMULAS), {"TR": options.TR, "studyDesign": options.studyDesign}
+    y, X, TR = data.wide_tables(options.y, options.X, options.data, roles, options.blanks, variables, **others)
     if options.data is None:
         return options
     # Columns that other formulas took from the long table do not make up a default formula.
