@@ -1,6 +1,6 @@
 """Threads, memory limits and progress bars, shared by every long computation."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager
 from contextvars import copy_context
@@ -58,9 +58,9 @@ def require_memory(size: float, what: str, advice: str) -> None:
         raise TooLargeError(f"{what} needs about {size / 1e9:.1f} GB, and {available / 1e9:.1f} GB are free. {advice}")
 
 
-def ordered_map(work: Callable[[Item], Outcome], items: Iterable[Item], threads: int) -> Iterator[Outcome]:
+def ordered_map(work: Callable[[Item], Outcome], items: Sequence[Item], threads: int) -> Iterator[Outcome]:
     """`map` over threads. Results keep their order, and only a few wait at a time, which bounds memory."""
-    if threads == 1:
+    if threads == 1 or len(items) < 2:
         yield from map(work, items)
         return
     with ThreadPoolExecutor(threads) as pool:

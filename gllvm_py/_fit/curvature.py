@@ -1,16 +1,15 @@
 """Second derivatives of the objective, in the blocks that its structure gives. Signs are those of an information."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
 
 import numpy as np
 from scipy import sparse
 
 from gllvm_py._fit.field import Loaded
 from gllvm_py._fit.layout import Side
-from gllvm_py._fit.likelihood import STEP, CellCurvature, Tile
+from gllvm_py._fit.likelihood import SITES, SPECIES, STEP, CellCurvature, Tile
 from gllvm_py._fit.objective import Objective, Point
 from gllvm_py._kernels import best_build
 from gllvm_py._kernels.steps import solve_blocks
@@ -89,8 +88,8 @@ class Curvature:
         def work(rows: slice) -> np.ndarray:
             return mapping.differentiate(*given, columns, side.unit, free, rows, jacobian, prior_jacobian, blocks)
 
-        batches = spans(side.rows, ROWS_AT_ONCE)
-        (active,) = reduce(np.logical_or, self._map(work, batches)).nonzero()
+        batches = ordered_map(work, spans(side.rows, ROWS_AT_ONCE), self.objective.likelihood.threads)
+        (active,) = reduce(np.logical_or, batches).nonzero()
         other = self.features[1 - k]
         partners = (
             other.mean[:, constant:],
@@ -109,9 +108,6 @@ class Curvature:
             blocks,
             *self._shared(side, loaded),
         )
-
-    def _map(self, work: Callable[[Any], Any], items: list) -> Iterator:
-        return ordered_map(work, items, self.objective.likelihood.threads if len(items) > 1 else 1)
 
     def _shared(self, side: Side, loaded: list[Loaded]) -> tuple[Matrix, Matrix]:
         """The Jacobian of the shared columns in the shared parameters, and those parameters' prior precision."""
@@ -158,14 +154,7 @@ class Curvature:
                 cells.among_parameters,
             ]
 
-        if len(likelihood.tiles) == 1:
-            sums = work(likelihood.tiles[0])
-        else:
-            sums = []
-            for (rows, columns), parts in zip(likelihood.tiles, self._map(work, likelihood.tiles), strict=True):
-                sums = sums or [np.zeros((likelihood.shape[k == 0], *part.shape[1:])) for k, part in enumerate(parts)]
-                for total, part, span in zip(sums, parts, (columns, rows, rows), strict=True):
-                    total[span] += part
+        sums = likelihood.sum_over_tiles(work, (SITES, SPECIES, SPECIES))
         if count := len(self.moving):
             among = sums[2] + likelihood.normaliser_curvature(self.features[1].parameters, self.steps)
             sums[1][:, -count:, -count:] = among[:, self.moving[:, None], self.moving]

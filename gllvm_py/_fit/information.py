@@ -89,10 +89,8 @@ class Information:
                 part = design.T @ shared
             return local, local.T @ local if len(local) else 0.0, touched, part
 
-        threads = self.curvature.objective.likelihood.threads if len(self.chunks) > 1 else 1
-        for rows, (local, gram, touched, part) in zip(
-            self.chunks, ordered_map(work, self.chunks, threads), strict=True
-        ):
+        outcomes = ordered_map(work, self.chunks, self.curvature.objective.likelihood.threads)
+        for rows, (local, gram, touched, part) in zip(self.chunks, outcomes, strict=True):
             self.schur -= gram
             self.shared_cross[touched] += part
             if remember:

@@ -98,12 +98,8 @@ class Side:
     """
 
     def __init__(self, rows: int, width: int, first_slot: int, unit: np.ndarray) -> None:
-        self.rows, self.width, self.first_slot, self.unit = (
-            rows,
-            width,
-            first_slot,
-            np.broadcast_to(unit, (rows, width)),
-        )
+        self.rows, self.width, self.first_slot = rows, width, first_slot
+        self.unit = np.broadcast_to(unit, (rows, width))
         self.random_slots = 0
         self.groups: list[list[Component]] = []
         self.hyper = NO_INDEX

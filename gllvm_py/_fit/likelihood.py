@@ -19,7 +19,8 @@ TILE_CELLS = 1 << 16
 TILE_SITES = 256
 CellTable, STEP = best_build("cells").CellTable, best_build("cells").CURVATURE_STEP
 
-Tile = tuple[slice, slice]  # species, sites
+Tile = tuple[slice, slice]
+SPECIES, SITES = 0, 1  # the axes of a tile
 
 
 class CellCurvature(NamedTuple):
@@ -113,21 +114,31 @@ class Likelihood:
     def __call__(self, site: Features, species: Features) -> tuple[float, float, Features, Features]:
         """The value, what the ceilings took from it, and its slopes in the site's and in the species' features."""
 
-        def work(tile: Tile) -> tuple:
-            return self.cells.slopes(*tile, site, species, self.node_counts, self.constant_columns)
+        def work(tile: Tile) -> list:
+            value, paid, slopes = self.cells.slopes(*tile, site, species, self.node_counts, self.constant_columns)
+            return [value, paid, *slopes]
 
-        if len(self.tiles) == 1:
-            value, paid, sums = work(self.tiles[0])
-        else:
-            value, paid, sums = 0.0, 0.0, []
-            for tile, (part, fee, slopes) in zip(self.tiles, ordered_map(work, self.tiles, self.threads), strict=True):
-                sums = sums or [np.zeros((self.shape[k < 2], each.shape[1])) for k, each in enumerate(slopes)]
-                value, paid = value + part, paid + fee
-                for k, each in enumerate(slopes):
-                    sums[k][tile[k < 2]] += each
+        value, paid, *sums = self.sum_over_tiles(work, (None, None, SITES, SITES, SPECIES, SPECIES, SPECIES))
         for normaliser in self._normalisers:
             value += normaliser.add(species.parameters, sums[4])
         return value + self._constant, paid, Features(sums[0], sums[1]), Features(sums[2], sums[3], None, sums[4])
+
+    def sum_over_tiles(self, work: Callable[[Tile], list], axes: tuple[int | None, ...]) -> list:
+        """The total of each part of `work`, whose rows lie along its one of `axes`; None is for a plain number."""
+        if len(self.tiles) == 1:
+            return work(self.tiles[0])
+        sums: list = []
+        for tile, parts in zip(self.tiles, ordered_map(work, self.tiles, self.threads), strict=True):
+            sums = sums or [
+                0.0 if axis is None else np.zeros((self.shape[axis], *part.shape[1:]))
+                for axis, part in zip(axes, parts, strict=True)
+            ]
+            for k, axis in enumerate(axes):
+                if axis is None:
+                    sums[k] += parts[k]
+                else:
+                    sums[k][tile[axis]] += parts[k]
+        return sums
 
     def peak_variances(self, site: Features, species: Features) -> np.ndarray:
         """The largest variance of each species' predictor."""

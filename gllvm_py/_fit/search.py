@@ -58,6 +58,11 @@ class Solution:
     def agreeing(self) -> int:
         return _agreeing(self.start_values)
 
+    @property
+    def unconfirmed(self) -> bool:
+        """Whether other starts were made and none of them reached this optimum."""
+        return self.agreeing == 1 and len(self.start_values) > 1
+
 
 def _agreeing(values: list[float]) -> int:
     return sum(value > max(values) - AGREEMENT for value in values)

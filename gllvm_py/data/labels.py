@@ -13,6 +13,7 @@ from gllvm_py.exceptions import InputError
 
 INTERCEPT = "(Intercept)"
 PRESENCE = " (presence)"  # marks the second part of a hurdle model
+SPELL_ALIKE = "Spell them alike, or make the column categorical if they do differ."
 LISTED = 5
 _MOST_COMPARED = 20_000
 _NUMBER = re.compile(r"[+\-\u2212]?(\d[\d.,' \u00a0\u202f]*|[.,]\d+)([eE][+-]?\d+)?\s*%?")

@@ -8,7 +8,7 @@ import pandas as pd
 
 from gllvm_py.data.align import align_labels
 from gllvm_py.data.cells import read_cells
-from gllvm_py.data.labels import first_marked, label_key, listing, show, spelt_alike, suggest
+from gllvm_py.data.labels import SPELL_ALIKE, first_marked, label_key, listing, show, spelt_alike, suggest
 from gllvm_py.data.responses import check_blanks
 from gllvm_py.data.tables import as_table
 from gllvm_py.data.traps import UNNAMED
@@ -67,10 +67,7 @@ def _refuse_split_labels(
     """Two spellings that share no partner would each get zeros where the other has its records."""
     for pair in () if isinstance(table[name].dtype, pd.CategoricalDtype) else spelt_alike(labels):
         if not np.intersect1d(*(partners[codes == labels.get_loc(label)] for label in pair)).size:
-            raise InputError(
-                f"Column {name!r} of data has both {pair[0]!r} and {pair[1]!r}. Spell them alike, or make the column "
-                "categorical if they do differ."
-            )
+            raise InputError(f"Column {name!r} of data has both {pair[0]!r} and {pair[1]!r}. {SPELL_ALIKE}")
 
 
 def from_long(

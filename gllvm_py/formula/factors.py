@@ -8,7 +8,7 @@ import pandas as pd
 from formulaic.transforms.contrasts import HelmertContrasts, PolyContrasts, SumContrasts
 
 from gllvm_py._warnings import warn
-from gllvm_py.data.labels import label_key, listing, spelt_alike, suggest
+from gllvm_py.data.labels import SPELL_ALIKE, label_key, listing, spelt_alike, suggest
 from gllvm_py.exceptions import FormulaError
 
 
@@ -64,8 +64,7 @@ def to_factor(values: Any) -> Factor:
 def warn_of_variants(name: str, factor: Factor) -> None:
     if not factor.declared and (pair := next(spelt_alike(factor.levels), None)):
         warn(
-            f"Column {name!r} has both {pair[0]!r} and {pair[1]!r}, which are taken as different levels. "
-            "Spell them alike, or make the column categorical if they do differ."
+            f"Column {name!r} has both {pair[0]!r} and {pair[1]!r}, which are taken as different levels. " + SPELL_ALIKE
         )
 
 

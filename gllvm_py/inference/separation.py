@@ -43,7 +43,7 @@ class Separation:
         """
         problem, x = model.problem, x.copy()
         design, index, projectors = problem.own_design, problem.own_index[self.columns], self.projectors
-        density = CellDensity(problem.community, problem.y.T, problem.trials.T, model.family_parameters.values(x))
+        density = _density(model, x)
         rest = predictor[:, self.columns] - design @ x[index].T
         is_slope = np.arange(design.shape[1]) >= problem.own_intercept
         own, prior = x[index] - np.einsum("jab,jb->ja", projectors, x[index]), np.diag(is_slope / WEAK_PRIOR_SD**2)
@@ -66,7 +66,9 @@ class Separation:
         terms = np.array([INTERCEPT] * slopes.intercept + (slopes.design.terms if slopes.design else []), object)
         labels = model.labels[self.columns]
         by_term = {
-            term: labels[(self.limits[:, terms == term] != 0).any(axis=1)] for term in terms if term != INTERCEPT
+            term: labels[(self.limits[:, terms == term] != 0).any(axis=1)]
+            for term in dict.fromkeys(terms)
+            if term != INTERCEPT
         }
         if not (parts := [f"{term!r} for {listing(species)}" for term, species in by_term.items() if len(species)]):
             return f"Separation: the intercept is infinite for {listing(labels)}, present always or never."
@@ -95,7 +97,7 @@ def find_separation(
     directions = whitener @ vectors[suspects]
     reach = np.array([np.abs(design @ each).max(axis=0) for each in directions])
     weak = spectrum[suspects] < WEAK * reach**2
-    density = CellDensity(problem.community, problem.y.T, problem.trials.T, model.family_parameters.values(x))
+    density = _density(model, x)
     eta, coefficients = predictor()[:, suspects], x[problem.own_index[suspects]]
     before, found = density.varying(eta, suspects).sum(axis=0), np.zeros(weak.shape, bool)
     # A direction may be weak yet finite, so try the weakest first, then the two weakest, and so on.
@@ -112,6 +114,11 @@ def find_separation(
         effects = to_raw.T @ basis[:, chosen] / to_raw.diagonal()[:, None]
         limits.append(_limits(effects, design @ basis[:, chosen], design @ projector @ own))
     return Separation(suspects[keep], np.reshape(limits, (len(projectors), design.shape[1])), projectors)
+
+
+def _density(model: Model, x: np.ndarray) -> CellDensity:
+    problem = model.problem
+    return CellDensity(problem.community, problem.y.T, problem.trials.T, model.family_parameters.values(x))
 
 
 def _limits(effects: np.ndarray, moves: np.ndarray, drift: np.ndarray) -> np.ndarray:

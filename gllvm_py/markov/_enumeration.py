@@ -56,13 +56,13 @@ class Enumeration:
         settings = 2 ** (len(self.beta) - self.inner)
         width = min(settings, BLOCK_FIELDS)
         height = ceil(len(self.fields) / ceil(len(self.fields) * width / BLOCK_FIELDS))
-        corners = ((site, code) for site in range(0, len(self.fields), height) for code in range(0, settings, width))
+        corners = [(site, code) for site in range(0, len(self.fields), height) for code in range(0, settings, width)]
 
         def run(corner: tuple[int, int]) -> tuple[slice, Outcome]:
             sites = slice(corner[0], corner[0] + height)
             return sites, work(self._block(sites, corner[1] + np.arange(width)))
 
-        return ordered_map(run, corners, self.threads if len(self.fields) * settings > BLOCK_FIELDS else 1)
+        return ordered_map(run, corners, self.threads)
 
     def _block(self, sites: slice, codes: np.ndarray) -> Block:
         inner, fields = self.inner, self.fields[sites]

@@ -41,7 +41,7 @@ def notes(fit: ParameterResults) -> list[str]:
     for block, values in fit.on_boundary.groupby(level="block", sort=False):
         if block not in NOTED_ELSEWHERE:
             found.append(_boundary_note(fitted, str(block), values))
-    if solution.agreeing == 1 and len(solution.start_values) > 1:
+    if solution.unconfirmed:
         found.append("Only one start reached this optimum, so a better one may exist: try a larger n_init.")
     if len(tables.set_aside):
         found.append(f"Set aside, as never seen or never varying: {listing(tables.set_aside)}.")

@@ -64,7 +64,7 @@ class Selection:
             ranks = pd.to_numeric(self.table[name], errors="coerce")  # None stands for the default
             if ranks.iloc[0] == ranks.max() > ranks.min():
                 found.append(f"The best model has the largest {name} of the grid, so a larger one may be better.")
-        if best._fitted.solution.agreeing == 1 and len(best.starts) > 1:
+        if best._fitted.solution.unconfirmed:
             found.append("Only one start reached the best model's optimum: try a larger n_init.")
         model = best._fitted.model
         records = model.community.present(model.tables.responses.values).sum(axis=0)

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 import pandas as pd
 
@@ -70,17 +69,15 @@ class Model:
         given, terms = getattr(self.options, argument), self.terms
         if given in ROW_WORDS:
             raise InputError(f"'.' stands for the fit's own formula, but its {argument} is {given!r}. Write it out.")
-        designs: list[Any] = []
-        if argument == "formula":
-            designs = [
-                terms.slopes.design,
-                terms.community and terms.community.traits and terms.community.traits.design,
-            ]
-        elif argument == "lv_formula" and terms.ordination and terms.ordination.environment:
-            designs = list(terms.ordination.environment.designs)
-        return given or next(
-            (design.recipe.text for design in designs if design), "." if argument == "lv_formula" else "1"
-        )
+        if given:
+            return given
+        if argument == "formula" and terms.slopes.design:
+            return terms.slopes.design.recipe.text
+        if argument == "formula" and terms.community and terms.community.traits:
+            return terms.community.traits.design.recipe.text
+        if argument == "lv_formula" and terms.ordination and terms.ordination.environment:
+            return terms.ordination.environment.designs[0].recipe.text
+        return "." if argument == "lv_formula" else "1"
 
     def arguments(self) -> dict:
         """Keywords of `gllvm` that give this model again."""
