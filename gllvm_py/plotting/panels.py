@@ -33,7 +33,7 @@ def grid(axes: Any, count: int, size: tuple[float, float], across: int = 4) -> n
 
     rows = -(-count // across)
     columns = -(-count // rows)
-    figure = plt.figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")
+    figure = plt.figure(figsize=(size[0] * columns, size[1] * rows), layout="compressed")
     panels = np.array([figure.add_subplot(rows, columns, place + 1) for place in range(count)])
     for ax in panels:
         ax.spines[["top", "right"]].set_visible(False)

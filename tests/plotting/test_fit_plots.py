@@ -9,6 +9,7 @@ from scipy import stats
 
 from gllvm_py import datasets, gllvm
 from gllvm_py.exceptions import DataWarning, InputError
+from gllvm_py.plotting.effects import effect_panels
 from gllvm_py.plotting.partition import partition_plot
 from gllvm_py.plotting.selection import selection_plot
 
@@ -176,6 +177,16 @@ def test_row_effects_are_series_maps_or_caterpillars():
     effects = fit.random_effects["corExp(1|core)"].iloc[:, 0]
     np.testing.assert_allclose(atlas.collections[0].get_array(), effects, atol=1e-3)
     assert set(texts(caterpillar.get_yticklabels())) == set(MITE.X["Substrate"])
+
+
+@pytest.mark.parametrize("stretch", [0.25, 1, 2.5, 4])
+@pytest.mark.parametrize("count", [1, 2, 3])
+def test_maps_keep_their_titles_inside_the_figure(stretch, count):
+    x, y, effects = np.random.default_rng(0).uniform(size=(3, 120))
+    table = pd.DataFrame({"x": 100 * stretch * x, "y": 100 * y, "estimate": effects, "lower": -1.0, "upper": 2.0})
+    figure = effect_panels({f"corExp(1|core{k})": table for k in range(count)}, "Effect")[0].figure
+    figure.canvas.draw()
+    assert all(figure.bbox_inches.contains(*corner) for corner in figure.get_tightbbox().corners())
 
 
 def test_fourth_corner_dots_mark_intervals_without_zero():
